@@ -28,7 +28,7 @@ linters:
             - $all
             - "!$test"
             - "!**/examples/**"
-            - "!**/internal/lab/**"
+            - "!**/lab/**"
             - "!**/internal/testdb/**"
             - "!**/repository/otelobserver/**"
             - "!**/repository/storetest/**"

@@ -1,4 +1,4 @@
-MODULES := . $(patsubst %/go.mod,%,$(wildcard repository/*/go.mod internal/*/go.mod))
+MODULES := . $(patsubst %/go.mod,%,$(wildcard repository/*/go.mod */go.mod))
 GOLANGCI_LINT ?= golangci-lint
 
 # The race detector needs cgo, and cgo a C compiler.
@@ -16,7 +16,7 @@ test: bin/withdb ## Test every module on LOCKSTEP_POSTGRES_DSN, or else a throwa
 	LOCKSTEP_REQUIRE_DB=1 bin/withdb sh -c '$(call each,go test $(RACE) -count=1 -timeout=30m "$$@" ./...)' sh $(ARGS)
 
 test-faults: bin/withdb ## Run the crash soak, the failovers and the other fault tests at full size
-	LOCKSTEP_REQUIRE_DB=1 LOCKSTEP_FAULTS=full bin/withdb go -C internal/lab test -p=1 -count=1 -timeout=2h -v $(ARGS) ./faults ./mariadb ./model
+	LOCKSTEP_REQUIRE_DB=1 LOCKSTEP_FAULTS=full bin/withdb go -C lab test -p=1 -count=1 -timeout=2h -v $(ARGS) ./faults ./mariadb ./model
 
 check-install: ## Install the last commit outside the checkout, from git and from module zips
 	.ci/check-install
@@ -27,7 +27,7 @@ lint: ## Run gofmt, go vet and golangci-lint on every module
 	$(call each,$(GOLANGCI_LINT) run --allow-parallel-runners ./...)
 
 bench: ## Time lockstep beside its peers on a throwaway PostgreSQL (ARGS=-h lists the flags)
-	go -C internal/lab run ./bench $(ARGS)
+	go -C lab run ./bench $(ARGS)
 
 bin/withdb:
-	go -C internal/lab build -o ../../$@ ./cmd/withdb
+	go -C lab build -o ../$@ ./cmd/withdb

@@ -11,7 +11,7 @@ import (
 	"github.com/lockstep/lockstep/migrations"
 )
 
-// The tests that run this SQL on all three databases are in internal/lab/migrate.
+// The tests that run this SQL on all three databases are in lab/migrate.
 
 func TestEveryDialectHasTheSameFiles(t *testing.T) {
 	for _, set := range []func(dbal.Dialect) (fs.FS, error){migrations.Bank, migrations.EventLog} {

@@ -49,11 +49,11 @@ linters:
             - { pkg: go.opentelemetry.io, desc: only otelobserver depends on OpenTelemetry }
         domain:
           list-mode: strict
-          files: ["**/domain/*.go", "**/internal/identity/*.go", "!$test", "!**/examples/**"]
+          files: ["**/domain/*.go", "**/internal/rootstate/*.go", "!$test", "!**/examples/**"]
           allow:
             - $gostd
             - github.com/google/uuid
-            - github.com/lockstep/lockstep/internal/identity
+            - github.com/lockstep/lockstep/internal/rootstate
         monitor:
           list-mode: strict
           files: ["**/monitor/*.go", "!$test"]

@@ -12,14 +12,14 @@
 // concurrent use: each goroutine loads its own, and the version settles who wins.
 package domain
 
-import "github.com/lockstep/lockstep/internal/identity"
+import "github.com/lockstep/lockstep/internal/rootstate"
 
 // Root carries an aggregate's id, its version and its unsaved events. Embed it
 // by value. The zero Root is a new aggregate with no id, as a serial key needs.
 //
 // JSON does not see a Root. To send an aggregate, put its ID and Version in a
 // response type of your own; to apply an edit, decode it into a loaded aggregate.
-type Root[T any] identity.State
+type Root[T any] rootstate.State
 
 // Aggregate is satisfied by a pointer to a struct T that embeds Root[T].
 type Aggregate[T any] interface {
@@ -29,15 +29,15 @@ type Aggregate[T any] interface {
 
 func (r *Root[T]) root() *Root[T] { return r }
 
-func (r *Root[T]) state() *identity.State { return (*identity.State)(r) }
+func (r *Root[T]) state() *rootstate.State { return (*rootstate.State)(r) }
 
 // NewRoot returns the Root of a new aggregate, which its first save inserts.
-func NewRoot[T any](id ID[T]) Root[T] { return Root[T](identity.New(string(id))) }
+func NewRoot[T any](id ID[T]) Root[T] { return Root[T](rootstate.New(string(id))) }
 
 // RestoreRoot returns the Root of a stored aggregate, for a row that the
 // caller's own SQL read. A save updates that row if it is still at version.
 func RestoreRoot[T any](id ID[T], version int64) Root[T] {
-	return Root[T](identity.Stored(string(id), version, identity.Notes{}))
+	return Root[T](rootstate.Stored(string(id), version, rootstate.Notes{}))
 }
 
 // ID returns the aggregate's id.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/identity"
+	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/storage"
 )
@@ -32,7 +32,7 @@ func (r *WriteRepository[T]) advance(ctx context.Context, op storage.Op, c *chan
 	before := *c.state
 	id := storage.Text(c.key())
 	version := c.versionAfter(op)
-	var notes identity.Notes
+	var notes rootstate.Notes
 	if op != storage.Delete {
 		notes.Children = c.children
 		err = r.refreshAll(c)
@@ -41,14 +41,14 @@ func (r *WriteRepository[T]) advance(ctx context.Context, op storage.Op, c *chan
 	if s != nil {
 		notes.Fate = s.Fate() // for a copy of the aggregate, which a rollback cannot reach
 	}
-	*c.state = identity.Stored(id, version, notes)
+	*c.state = rootstate.Stored(id, version, notes)
 	if s != nil {
 		before := before
 		base := &before
 		if op == storage.Upsert {
-			base = new(identity.New(id))
+			base = new(rootstate.New(id))
 			if version > 1 {
-				*base = identity.Stored(id, version-1, identity.Notes{})
+				*base = rootstate.Stored(id, version-1, rootstate.Notes{})
 			}
 		}
 		s.Wrote(r.table.Name, c.state, &before, base)

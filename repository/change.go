@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/identity"
+	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/storage"
 )
@@ -16,7 +16,7 @@ import (
 // A change is one aggregate on its way to the store.
 type change[T any] struct {
 	a      *T
-	state  *identity.State
+	state  *rootstate.State
 	place  int // in the caller's input
 	record reflect.Value
 	row    storage.Row
@@ -171,7 +171,7 @@ func (r *WriteRepository[T]) twice(key any) error {
 	return fmt.Errorf("%s %.200q is in the batch twice: pass each id once", r.name, storage.Text(key))
 }
 
-func (r *WriteRepository[T]) conflict(state *identity.State) *domain.OptimisticLockError {
+func (r *WriteRepository[T]) conflict(state *rootstate.State) *domain.OptimisticLockError {
 	id := state.ID()
 	if key, err := r.key.parse(id); err == nil {
 		id = storage.Text(key)
@@ -181,7 +181,7 @@ func (r *WriteRepository[T]) conflict(state *identity.State) *domain.OptimisticL
 
 // isPhantom reports whether an aggregate was loaded from a row that was then
 // rolled back. Another writer may since have committed a row with its version.
-func (r *WriteRepository[T]) isPhantom(ctx context.Context, state *identity.State, key any) (bool, error) {
+func (r *WriteRepository[T]) isPhantom(ctx context.Context, state *rootstate.State, key any) (bool, error) {
 	notes := state.Notes()
 	if !notes.Fate.Undone() {
 		return false, nil

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/codec"
+	"github.com/lockstep/lockstep/repository/internal/codec"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/identity"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/storage"
 )
@@ -160,5 +160,5 @@ func (r *WriteRepository[T]) latest(ctx context.Context, rel *relay[T], keys []a
 		}
 	}
 	row[storage.Version] = last.versionAfter(storage.Update)
-	return r.restore(row, identity.Notes{Children: last.children})
+	return r.restore(row, rootstate.Notes{Children: last.children})
 }

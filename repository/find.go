@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/identity"
+	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/internal/scoped"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/storage"
@@ -128,7 +128,7 @@ func (r *WriteRepository[T]) handAll(ctx context.Context, found storage.Result) 
 // loadNotes is what the aggregates of one result have to remember.
 type loadNotes struct {
 	children []map[string][]storage.Row
-	fate     *identity.Fate
+	fate     *rootstate.Fate
 }
 
 func (r *WriteRepository[T]) notesOf(ctx context.Context, found storage.Result) (notes loadNotes) {
@@ -143,7 +143,7 @@ func (r *WriteRepository[T]) notesOf(ctx context.Context, found storage.Result) 
 
 // hand builds an aggregate for a caller, in such a way that a rollback reaches it.
 func (r *WriteRepository[T]) hand(ctx context.Context, row storage.Row, all loadNotes) (*T, error) {
-	var notes identity.Notes
+	var notes rootstate.Notes
 	for _, byParent := range all.children {
 		notes.Children = append(notes.Children, byParent[storage.Text(row[storage.ID])])
 	}

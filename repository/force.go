@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/identity"
+	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/storage"
 )
@@ -44,7 +44,7 @@ func (r *WriteRepository[T]) ForceDelete(ctx context.Context, ids []domain.ID[T]
 			if err != nil {
 				return r.describe("delete", id, err)
 			}
-			c := &change[T]{state: new(identity.Stored(id, version, identity.Notes{}))}
+			c := &change[T]{state: new(rootstate.Stored(id, version, rootstate.Notes{}))}
 			if err := r.encodeChange(storage.Delete, c); err != nil {
 				return err
 			}

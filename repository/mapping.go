@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/codec"
-	"github.com/lockstep/lockstep/internal/identity"
+	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/internal/scoped"
+	"github.com/lockstep/lockstep/repository/internal/codec"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
@@ -95,9 +95,9 @@ func rootField[T any]() ([]int, error) {
 }
 
 // stateOf returns the inside of an aggregate's Root.
-func (r *WriteRepository[T]) stateOf(a *T) *identity.State {
+func (r *WriteRepository[T]) stateOf(a *T) *rootstate.State {
 	root := reflect.ValueOf(a).Elem().FieldByIndex(r.root).Addr().Interface()
-	return (*identity.State)(root.(*domain.Root[T]))
+	return (*rootstate.State)(root.(*domain.Root[T]))
 }
 
 // A layout ties the fields of a struct, its record, to the columns of a table.

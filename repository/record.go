@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/identity"
+	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
@@ -142,7 +142,7 @@ func (l *layout) refresh(record reflect.Value, row storage.Row) error {
 }
 
 // restore builds an aggregate from its row and the rows of its children.
-func (r *WriteRepository[T]) restore(row storage.Row, notes identity.Notes) (*T, error) {
+func (r *WriteRepository[T]) restore(row storage.Row, notes rootstate.Notes) (*T, error) {
 	id, err := r.key.stored(row[storage.ID])
 	if err != nil {
 		return nil, fmt.Errorf("load %s: %w", r.name, err)
@@ -162,7 +162,7 @@ func (r *WriteRepository[T]) restore(row storage.Row, notes identity.Notes) (*T,
 	if err != nil {
 		return nil, r.describe("load", id, err)
 	}
-	*r.stateOf(a) = identity.Stored(id, version, notes)
+	*r.stateOf(a) = rootstate.Stored(id, version, notes)
 	return a, nil
 }
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/identity"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/storage"
 )
@@ -205,7 +205,7 @@ func (r *WriteRepository[T]) distinctKeys(ids []domain.ID[T]) (keys, sorted []an
 }
 
 func (r *WriteRepository[T]) decideMany(as []*T, decide func([]*T) error) error {
-	before := make([]identity.State, len(as))
+	before := make([]rootstate.State, len(as))
 	for i, a := range as {
 		before[i] = *r.stateOf(a)
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/identity"
+	"github.com/lockstep/lockstep/internal/rootstate"
 )
 
 // A Locker locks rows by their keys until the context's transaction ends.
@@ -44,14 +44,14 @@ type Attempt struct {
 	// Number counts from 1.
 	Number int
 
-	began   identity.Epoch // zero for the first attempt, which may save anything
+	began   rootstate.Epoch // zero for the first attempt, which may save anything
 	held    []Claim
-	earlier map[*identity.State]any
+	earlier map[*rootstate.State]any
 
 	mu       sync.Mutex
 	claims   []Claim
 	final    []error
-	offered  map[*identity.State]any
+	offered  map[*rootstate.State]any
 	timer    *time.Timer
 	unlocked bool // a lease ended, so no later attempt locks
 }
@@ -59,8 +59,8 @@ type Attempt struct {
 func (a *Attempt) next() *Attempt {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	next := &Attempt{Number: a.Number + 1, began: identity.NewEpoch(), held: a.claims, unlocked: a.unlocked}
-	next.earlier = make(map[*identity.State]any)
+	next := &Attempt{Number: a.Number + 1, began: rootstate.NewEpoch(), held: a.claims, unlocked: a.unlocked}
+	next.earlier = make(map[*rootstate.State]any)
 	maps.Copy(next.earlier, a.earlier)
 	maps.Copy(next.earlier, a.offered)
 	if len(a.claims) == 0 {
@@ -172,20 +172,20 @@ func (a *Attempt) Final(err error) error {
 
 // Postdates reports whether the attempt is a retry that began after the aggregate
 // was loaded or saved.
-func (a *Attempt) Postdates(state *identity.State) bool { return state.Predates(a.began) }
+func (a *Attempt) Postdates(state *rootstate.State) bool { return state.Predates(a.began) }
 
 // Offered notes how an aggregate looked when the attempt tried to insert it.
-func (a *Attempt) Offered(state *identity.State, look any) {
+func (a *Attempt) Offered(state *rootstate.State, look any) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.offered == nil {
-		a.offered = map[*identity.State]any{}
+		a.offered = map[*rootstate.State]any{}
 	}
 	a.offered[state] = look
 }
 
 // OfferedEarlier returns what an earlier attempt noted of an aggregate, or nil.
-func (a *Attempt) OfferedEarlier(state *identity.State) any { return a.earlier[state] }
+func (a *Attempt) OfferedEarlier(state *rootstate.State) any { return a.earlier[state] }
 
 func (a *Attempt) mayRetry(err error) bool {
 	a.mu.Lock()

@@ -3,7 +3,7 @@ package txn
 import (
 	"slices"
 
-	"github.com/lockstep/lockstep/internal/identity"
+	"github.com/lockstep/lockstep/internal/rootstate"
 )
 
 type key struct{ table, id string }
@@ -11,15 +11,15 @@ type key struct{ table, id string }
 // An entry is an aggregate whose version a rollback has to take back.
 type entry struct {
 	key   key
-	state *identity.State
+	state *rootstate.State
 	// before is the state ahead of a write, and base the row's. Both are nil
 	// for an aggregate that was only loaded, after some write to its row.
-	before, base *identity.State
+	before, base *rootstate.State
 }
 
 // Wrote notes that a write moved an aggregate from before to state, and its row
 // from base. The two differ only where the write had no guard.
-func (s *Scope) Wrote(table string, state, before, base *identity.State) {
+func (s *Scope) Wrote(table string, state, before, base *rootstate.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k := key{table, state.ID()}
@@ -31,7 +31,7 @@ func (s *Scope) Wrote(table string, state, before, base *identity.State) {
 }
 
 // Loaded notes that an aggregate was handed out.
-func (s *Scope) Loaded(table string, state *identity.State) {
+func (s *Scope) Loaded(table string, state *rootstate.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k := key{table, state.ID()}
@@ -69,7 +69,7 @@ func (s *Scope) Recall(key any) any {
 
 // Fate returns the scope's fate if what it reads may be uncommitted, else nil.
 // The journal cannot know what a trigger or the caller's own SQL wrote.
-func (s *Scope) Fate() *identity.Fate {
+func (s *Scope) Fate() *rootstate.Fate {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.dirty {
@@ -96,7 +96,7 @@ func (s *Scope) undo() {
 			e.state.Undo(*e.before)
 		}
 	}
-	bases := make(map[key]*identity.State)
+	bases := make(map[key]*rootstate.State)
 	for _, e := range s.journal {
 		switch base := bases[e.key]; {
 		case base == nil:

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/identity"
+	"github.com/lockstep/lockstep/internal/rootstate"
 )
 
 // MaxDepth is documented as unitofwork.MaxDepth.
@@ -48,7 +48,7 @@ func Join(ctx context.Context, db Database, tx Tx) (*Scope, func(committed bool)
 }
 
 func newScope(u *unit, parent *Scope, readOnly bool) *Scope {
-	s := &Scope{unit: u, parent: parent, readOnly: readOnly, turn: make(chan struct{}, 1), fate: &identity.Fate{}}
+	s := &Scope{unit: u, parent: parent, readOnly: readOnly, turn: make(chan struct{}, 1), fate: &rootstate.Fate{}}
 	if parent != nil {
 		s.depth, s.readOnly, s.fate.Outer = parent.depth+1, readOnly || parent.readOnly, parent.fate
 	}

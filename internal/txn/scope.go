@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lockstep/lockstep/internal/identity"
+	"github.com/lockstep/lockstep/internal/rootstate"
 )
 
 // Beginner is documented as unitofwork.Beginner.
@@ -68,7 +68,7 @@ type Scope struct {
 	// turn is held by whatever uses the scope: a statement, open rows or a
 	// nested scope. It lets goroutines share one connection.
 	turn chan struct{}
-	fate *identity.Fate
+	fate *rootstate.Fate
 
 	state   state
 	doom    error

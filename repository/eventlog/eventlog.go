@@ -23,12 +23,12 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/codec"
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/scoped"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/monitor"
 	"github.com/lockstep/lockstep/repository"
+	"github.com/lockstep/lockstep/repository/internal/codec"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 

@@ -1,4 +1,4 @@
-package identity
+package rootstate
 
 import "sync/atomic"
 

@@ -1,6 +1,6 @@
-// Package identity is the inside of a domain.Root. The library changes it and
+// Package rootstate is the inside of a domain.Root. The library changes it and
 // users cannot, because its methods do not carry over to the Root.
-package identity
+package rootstate
 
 import "slices"
 

@@ -6,7 +6,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/lockstep/lockstep/internal/sqlstore"
+	"github.com/lockstep/lockstep/internal/sqlengine"
+	"github.com/lockstep/lockstep/internal/sqlengine/stdsql"
 	"github.com/lockstep/lockstep/internal/txn"
 )
 
@@ -22,12 +23,14 @@ type Querier interface {
 }
 
 // Querier returns the unit of work's transaction, or the pool if there is none.
-// Each statement uses the unit of work of its own context, or else that of ctx, so
-// one Querier may be kept and shared. If that unit has ended, or is on another
-// database, the statement fails: it never runs outside the transaction.
+// Each statement uses the unit of work of its own context or, if that has none and
+// is not detached, that of ctx. So one Querier may be kept and shared.
+// If the unit has ended, or is on another database, the statement fails: it never
+// runs outside the transaction.
 //
-// On the pool, lib/pq has database/sql send a statement again if its reply is lost,
-// so make writes in a unit of work.
+// On the pool a statement runs at most once, and if its connection breaks, its error also
+// matches domain.ErrOutcomeUnknown. lib/pq would have it sent again, so there it gets a
+// connection of its own, which is pinged first.
 //
 // Open rows hold the transaction. Close them before the next call in it. A statement
 // from PrepareContext stays where it was prepared, whatever context it is given later.
@@ -40,7 +43,7 @@ type querier struct {
 	scope *txn.Scope
 }
 
-// target is a *sqlx.DB or a *sqlx.Tx.
+// target is a *sqlx.DB, a *sqlx.Conn or a *sqlx.Tx.
 type target interface {
 	sqlx.QueryerContext
 	sqlx.ExecerContext
@@ -48,32 +51,91 @@ type target interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
-// on runs a statement where it belongs. If it cannot run, f gets a context that has
-// failed with the reason, which is the only way to put an error into a sql.Row.
-func on[R any](ctx context.Context, q querier, args []any, f func(context.Context, target, []any) (R, error)) (r R, err error) {
-	scope := txn.From(ctx)
-	if scope == nil {
-		scope = q.scope
+// A statement runs on a target. If it cannot run, it gets a context that has failed
+// with the reason, which is the only way to put an error into a sql.Row.
+type statement[R any] func(context.Context, target, []any) (R, error)
+
+func (f statement[R]) fail(ctx context.Context, s *Store, err error) (R, error) {
+	return f(failed{ctx, err}, s.db, nil)
+}
+
+// on runs a statement where it belongs.
+func on[R any](ctx context.Context, q querier, args []any, f statement[R]) (R, error) {
+	if scope := q.scopeOf(ctx); scope != nil {
+		return f.inUnit(ctx, q.store, scope, args)
 	}
-	var tx *sqlstore.Tx
-	var where target = q.store.db
-	if scope != nil {
-		if tx, err = q.store.acquire(ctx, scope); err != nil {
-			return f(failed{ctx, err}, q.store.db, nil)
-		}
-		where = &sqlx.Tx{Tx: tx.SQL, Mapper: q.store.db.Mapper}
-		held := hold(ctx, scope)
-		defer func(ctx context.Context) {
-			tx.Ran(ctx, err)
-			held.returned(err)
-		}(ctx)
-		ctx = held
+	return f.onPool(ctx, q.store, args)
+}
+
+func (q querier) scopeOf(ctx context.Context) *txn.Scope {
+	if scope := txn.From(ctx); scope != nil || txn.IsDetached(ctx) {
+		return scope
 	}
-	if args, err = q.store.engine.Direct(ctx, tx, args); err != nil {
-		return f(failed{ctx, err}, q.store.db, nil)
+	return q.scope
+}
+
+func (f statement[R]) inUnit(ctx context.Context, s *Store, scope *txn.Scope, args []any) (r R, err error) {
+	session, err := s.acquire(ctx, scope)
+	if err != nil {
+		return f.fail(ctx, s, err)
 	}
-	r, err = f(ctx, where, args)
-	return r, sqlstore.WithEnd(ctx, err)
+	tx := &sqlx.Tx{Tx: session.Native().(*sql.Tx), Mapper: s.db.Mapper}
+	if unsafe := sqlengine.FieldOf(s.db, "unsafe"); unsafe.IsValid() && unsafe.Bool() { // sqlx has no way to ask
+		tx = tx.Unsafe()
+	}
+	held := hold(ctx, scope)
+	defer func() {
+		session.AfterOwnSQL(ctx, err)
+		held.returned(err)
+	}()
+	r, err = f(held, tx, s.pool.OwnArgs(args))
+	return r, txn.WithEnd(ctx, err)
+}
+
+func (f statement[R]) onPool(ctx context.Context, s *Store, args []any) (R, error) {
+	var conn *sqlx.Conn
+	err := sqlengine.Resender{Pool: s.pool, Classifier: s.errors}.Repeat(ctx, func() (err error) {
+		conn, err = s.connFor(ctx, args)
+		return err
+	})
+	if err != nil {
+		return f.fail(ctx, s, txn.WithEnd(ctx, err))
+	}
+	var where target = s.db
+	if conn != nil {
+		where = conn
+	}
+	r, err := f(ctx, where, s.pool.OwnArgs(args))
+	if _, isResult := any(r).(sql.Result); conn != nil && (isResult || err != nil) {
+		_ = conn.Close()
+	} else if conn != nil {
+		go func() { _ = conn.Close() }() // it waits for the rows to be closed
+	}
+	if stdsql.IsBroken(err) {
+		return f.fail(ctx, s, txn.WithEnd(ctx, &sqlengine.UnknownError{Cause: err}))
+	}
+	return r, txn.WithEnd(ctx, err)
+}
+
+// connFor returns a live connection for a statement that the pool might send twice,
+// and else nil.
+func (s *Store) connFor(ctx context.Context, args []any) (*sqlx.Conn, error) {
+	d, err := s.pool.Driver(ctx)
+	if err == nil {
+		err = d.CheckDirect(args)
+	}
+	if err != nil || !d.Resends {
+		return nil, err
+	}
+	conn, err := s.db.Connx(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.PingContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
 }
 
 func (q querier) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
@@ -112,8 +174,12 @@ func (q querier) QueryRowxContext(ctx context.Context, query string, args ...any
 
 func (q querier) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
 	return on(ctx, q, nil, func(ctx context.Context, t target, _ []any) (*sql.Stmt, error) {
-		if err := q.store.engine.CheckPrepare(); err != nil && ctx.Err() == nil {
+		if err := q.store.pool.CheckPrepare(); err != nil && ctx.Err() == nil {
 			return nil, err
+		}
+		if conn, isConn := t.(*sqlx.Conn); isConn { // the statement has to outlive it
+			_ = conn.Close()
+			t = q.store.db
 		}
 		return t.PrepareContext(ctx, query)
 	})

@@ -1,6 +1,5 @@
-// Package dbal is the portable SQL store, for PostgreSQL, SQLite and MariaDB. It
-// writes one row with each statement; on PostgreSQL, package postgresbatch does
-// the same with faster batches.
+// Package dbal is the SQL store, for PostgreSQL, SQLite and MariaDB. On PostgreSQL,
+// package postgresbatch adds GroupCommit to it.
 //
 // It imports no driver. Import the one that you use, and give it the pool:
 //
@@ -29,10 +28,12 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/lockstep/lockstep/internal/sqlstore"
+	"github.com/lockstep/lockstep/internal/sqlengine"
+	"github.com/lockstep/lockstep/internal/sqlengine/mariadb"
+	"github.com/lockstep/lockstep/internal/sqlengine/postgres"
+	"github.com/lockstep/lockstep/internal/sqlengine/sqlite"
+	"github.com/lockstep/lockstep/internal/sqlengine/stdsql"
 	"github.com/lockstep/lockstep/internal/txn"
-	"github.com/lockstep/lockstep/repository/storage"
-	"github.com/lockstep/lockstep/unitofwork"
 )
 
 // Dialect names a database's SQL.
@@ -44,8 +45,6 @@ const (
 	SQLite     Dialect = "sqlite"
 	MariaDB    Dialect = "mariadb"
 )
-
-var dialects = map[Dialect]*sqlstore.Dialect{PostgreSQL: sqlstore.PostgreSQL, SQLite: sqlstore.SQLite, MariaDB: sqlstore.MariaDB}
 
 // aliases holds the names of the drivers, and the other usual spellings.
 var aliases = map[string]Dialect{
@@ -59,12 +58,12 @@ type Pooler int
 
 const (
 	// DetectPooler finds out on first use, and assumes a pooler when in doubt.
-	DetectPooler = Pooler(sqlstore.DetectPooler)
+	DetectPooler = Pooler(stdsql.DetectPooler)
 	// NoPooler is for a proxy that gives each client a server connection of its
 	// own. Behind one that does not, lib/pq can run the wrong statement.
-	NoPooler = Pooler(sqlstore.NoPooler)
+	NoPooler = Pooler(stdsql.NoPooler)
 	// TransactionPooler skips the detection.
-	TransactionPooler = Pooler(sqlstore.TransactionPooler)
+	TransactionPooler = Pooler(stdsql.TransactionPooler)
 )
 
 // Config tunes a [Store]. Its zero value is the default.
@@ -80,7 +79,9 @@ type Config struct {
 type Store struct {
 	db      *sqlx.DB
 	dialect Dialect
-	engine  *sqlstore.DB
+	pool    *stdsql.Pool
+	errors  sqlengine.Classifier
+	engine  *sqlengine.Engine
 }
 
 // New returns a store on db, without a round trip. A nil cfg means the defaults.
@@ -102,7 +103,19 @@ func New(db *sqlx.DB, cfg *Config) (*Store, error) {
 	if cfg.Pooler < DetectPooler || cfg.Pooler > TransactionPooler {
 		return nil, fmt.Errorf("unknown Pooler %d: use DetectPooler, NoPooler or TransactionPooler", cfg.Pooler)
 	}
-	return &Store{db: db, dialect: dialect, engine: sqlstore.New(db.DB, dialects[dialect], sqlstore.Pooler(cfg.Pooler))}, nil
+	s := &Store{db: db, dialect: dialect}
+	var d sqlengine.Dialect
+	switch s.pool = stdsql.New(db.DB, stdsql.ProbeNothing); dialect {
+	case PostgreSQL:
+		s.pool = stdsql.New(db.DB, stdsql.Pooler(cfg.Pooler).ProbePostgres)
+		d = postgres.New(s.pool)
+	case SQLite:
+		d = sqlite.New(s.pool)
+	case MariaDB:
+		d = mariadb.New(s.pool)
+	}
+	s.errors, s.engine = d, sqlengine.New(s.pool, d)
+	return s, nil
 }
 
 // Dialect returns the store's dialect.
@@ -111,7 +124,7 @@ func (s *Store) Dialect() Dialect { return s.dialect }
 // Close frees the store's prepared statements, and leaves the pool open. Later
 // calls on the store fail.
 func (s *Store) Close() error {
-	s.engine.Close()
+	s.pool.Close()
 	return nil
 }
 
@@ -125,25 +138,26 @@ func (s *Store) Tx(ctx context.Context) (*sql.Tx, error) {
 	if scope == nil {
 		return nil, errors.New("the context has no transaction: call Tx inside a unit of work")
 	}
-	tx, err := s.acquire(ctx, scope)
+	session, err := s.acquire(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
-	err = tx.Expose(ctx)
-	scope.Release(err)
-	if err != nil {
-		return nil, err
-	}
-	return tx.SQL, nil
+	scope.Release(nil)
+	return session.Native().(*sql.Tx), nil
 }
 
-func (s *Store) acquire(ctx context.Context, scope *txn.Scope) (*sqlstore.Tx, error) {
+// acquire takes the scope's turn for the caller's own SQL.
+func (s *Store) acquire(ctx context.Context, scope *txn.Scope) (sqlengine.TxSession, error) {
 	tx, err := scope.Acquire(ctx, s.Database())
 	if err != nil {
 		return nil, err
 	}
-	scope.Dirty()
-	return tx.(*sqlstore.Tx), nil
+	session := tx.Handle().(*sqlengine.Tx).Session()
+	if err := session.BeforeOwnSQL(ctx); err != nil {
+		scope.Release(err)
+		return nil, err
+	}
+	return session, nil
 }
 
 // Join makes a transaction that the caller began on the store's database the
@@ -152,8 +166,8 @@ func (s *Store) acquire(ctx context.Context, scope *txn.Scope) (*sqlstore.Tx, er
 // runs the AfterCommit functions, or takes the versions back. Only the first call
 // counts, so done(false) may be deferred.
 func (s *Store) Join(ctx context.Context, tx *sql.Tx) (joined context.Context, done func(committed bool)) {
-	theirs := s.engine.Join(tx)
-	scope, end := txn.Join(ctx, s.Database(), theirs)
+	theirs := s.pool.Join(tx)
+	scope, end := txn.Join(ctx, s.Database(), s.engine.Join(theirs))
 	if tx == nil {
 		scope.Doom(errors.New("the transaction given to Join is nil"))
 	}
@@ -161,23 +175,4 @@ func (s *Store) Join(ctx context.Context, tx *sql.Tx) (joined context.Context, d
 		theirs.Unbind()
 		end(committed)
 	}
-}
-
-// Database implements unitofwork.Beginner.
-func (s *Store) Database() unitofwork.Database {
-	return unitofwork.Database{System: s.engine.System(), Handle: s.db.DB}
-}
-
-// Begin implements unitofwork.Beginner. Use a unit of work instead.
-func (s *Store) Begin(ctx context.Context, opts sql.TxOptions) (unitofwork.Tx, error) {
-	tx, err := s.engine.Begin(ctx, opts)
-	if err != nil {
-		return nil, err
-	}
-	return tx, nil
-}
-
-// Open implements repository.Store. Use repository.New instead.
-func (s *Store) Open(schema *storage.Schema) (storage.Table, error) {
-	return s.engine.Open(schema), nil
 }

@@ -39,21 +39,6 @@ func mapPosts[T any, P domain.Aggregate[T]](t *testing.T, db *sqlx.DB, key repos
 	return posts
 }
 
-func TestSQLiteIsNotLeftToReuseAnID(t *testing.T) {
-	db := testdb.SQLite(t)
-	db.MustExec(`CREATE TABLE posts (id INTEGER PRIMARY KEY, lock_version INTEGER NOT NULL, tags TEXT)`)
-	posts, p := postsIn(t, db, repository.SerialKey), &post{}
-	require.NoError(t, posts.Save(t.Context(), p))
-	require.ErrorContains(t, posts.Check(t.Context()), "AUTOINCREMENT")
-	require.ErrorContains(t, posts.Delete(t.Context(), p), "AUTOINCREMENT")
-
-	db.MustExec(`ALTER TABLE posts RENAME TO old;
-		CREATE TABLE posts (id INTEGER PRIMARY KEY autoincrement, lock_version INTEGER NOT NULL, tags TEXT);
-		INSERT INTO posts SELECT * FROM old`)
-	require.NoError(t, posts.Check(t.Context()))
-	require.NoError(t, posts.Delete(t.Context(), p))
-}
-
 func TestSQLiteInMemorySaysWhyItsTableIsGone(t *testing.T) {
 	db := sqlx.MustOpen("sqlite", ":memory:")
 	defer func() { require.NoError(t, db.Close()) }()
@@ -111,19 +96,15 @@ func TestACommittedWriteThatCannotBeReadBackIsNotCalledRefused(t *testing.T) {
 	require.ErrorContains(t, err, "one dimension")
 }
 
-func TestValuesThatPostgreSQLWouldMisreadAreRefused(t *testing.T) {
-	type timed struct {
-		domain.Root[timed]
-		Author uuid.UUID     `db:"author"`
-		Length time.Duration `db:"length"`
+func TestANullIsNotReadAsTheNilUUID(t *testing.T) {
+	type signed struct {
+		domain.Root[signed]
+		Author uuid.UUID `db:"author"`
 	}
 	db := testdb.Postgres(t, "postgres")
-	db.MustExec(`CREATE TABLE posts (id text PRIMARY KEY, lock_version bigint NOT NULL, author uuid, length interval);
-		INSERT INTO posts VALUES ('a', 1)`)
-	posts := mapPosts[timed](t, db, repository.TextKey)
-	_, err := posts.FindByID(t.Context(), "a")
-	require.ErrorContains(t, err, "timed.Author: it is NULL")
-	require.ErrorContains(t, posts.Save(t.Context(), &timed{Root: domain.NewRoot[timed]("b"), Length: time.Second}), "in a bigint")
+	db.MustExec(`CREATE TABLE posts (id text PRIMARY KEY, lock_version bigint NOT NULL, author uuid); INSERT INTO posts VALUES ('a', 1)`)
+	_, err := mapPosts[signed](t, db, repository.TextKey).FindByID(t.Context(), "a")
+	require.ErrorContains(t, err, "signed.Author: it is NULL")
 }
 
 func TestRawJSONThatSQLiteTakesForANumberLoads(t *testing.T) {

@@ -1,9 +1,8 @@
 package inmemory
 
 import (
-	"encoding/binary"
+	"cmp"
 	"iter"
-	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -11,38 +10,16 @@ import (
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
-// appendKey encodes a value so that integers and text sort as they do in a key,
-// and no encoding is the start of another.
-func appendKey(b []byte, value any) []byte {
-	switch v := value.(type) {
-	case nil:
-		return append(b, 'n')
-	case int64:
-		return binary.BigEndian.AppendUint64(append(b, 'i'), uint64(v^math.MinInt64))
-	case string:
-		return append(append(append(b, 's'), v...), 0) // text holds no NUL
-	case float64:
-		if v == 0 {
+// keyOf returns the key under which an index holds some values.
+func keyOf(values ...any) storage.Key {
+	var key storage.Key
+	for _, value := range values {
+		if value == 0.0 {
 			value = 0.0 // -0 equals 0
 		}
-	case storage.Array:
-		b = append(b, '[')
-		for _, elem := range v {
-			b = appendKey(b, elem)
-		}
-		return append(b, ']')
+		key += storage.KeyOf(value)
 	}
-	text := storage.Text(value)
-	return append(binary.AppendUvarint(append(b, 'x'), uint64(len(text))), text...)
-}
-
-func keyOf(values ...any) string {
-	var scratch [64]byte
-	b := scratch[:0]
-	for _, v := range values {
-		b = appendKey(b, v)
-	}
-	return string(b)
+	return key
 }
 
 // ordered is a sorted multiset in chunks, so that a change moves only one chunk.
@@ -51,7 +28,7 @@ type ordered struct {
 }
 
 type entry struct {
-	key    string
+	key    storage.Key
 	record *record
 	count  int
 }
@@ -59,16 +36,16 @@ type entry struct {
 const maxChunk = 256
 
 // find returns where the key is or would go.
-func (o *ordered) find(key string) (chunk, at int, found bool) {
+func (o *ordered) find(key storage.Key) (chunk, at int, found bool) {
 	if len(o.chunks) == 0 {
 		return 0, 0, false
 	}
 	chunk = sort.Search(len(o.chunks)-1, func(i int) bool { return o.chunks[i+1][0].key > key })
-	at, found = slices.BinarySearchFunc(o.chunks[chunk], key, func(e entry, key string) int { return strings.Compare(e.key, key) })
+	at, found = slices.BinarySearchFunc(o.chunks[chunk], key, func(e entry, key storage.Key) int { return cmp.Compare(e.key, key) })
 	return chunk, at, found
 }
 
-func (o *ordered) add(key string, r *record) {
+func (o *ordered) add(key storage.Key, r *record) {
 	i, at, found := o.find(key)
 	switch {
 	case found:
@@ -83,7 +60,7 @@ func (o *ordered) add(key string, r *record) {
 	}
 }
 
-func (o *ordered) remove(key string) {
+func (o *ordered) remove(key storage.Key) {
 	i, at, found := o.find(key)
 	if !found {
 		return
@@ -97,8 +74,8 @@ func (o *ordered) remove(key string) {
 }
 
 // from yields the entries at or after a key. The set must not change meanwhile.
-func (o *ordered) from(key string) iter.Seq2[string, *record] {
-	return func(yield func(string, *record) bool) {
+func (o *ordered) from(key storage.Key) iter.Seq2[storage.Key, *record] {
+	return func(yield func(storage.Key, *record) bool) {
 		i, at, _ := o.find(key)
 		for _, chunk := range o.chunks[i:] {
 			for _, e := range chunk[at:] {
@@ -112,11 +89,11 @@ func (o *ordered) from(key string) iter.Seq2[string, *record] {
 }
 
 // within yields the records whose keys have the prefix and then sort after after.
-func (o *ordered) within(prefix, after string) iter.Seq[*record] {
+func (o *ordered) within(prefix, after storage.Key) iter.Seq[*record] {
 	return func(yield func(*record) bool) {
 		start := prefix + after
 		for key, r := range o.from(start) {
-			if !strings.HasPrefix(key, prefix) || (after == "" || key != start) && !yield(r) {
+			if !strings.HasPrefix(string(key), string(prefix)) || (after == "" || key != start) && !yield(r) {
 				return
 			}
 		}

@@ -50,30 +50,34 @@ func (s *Store) Begin(ctx context.Context, _ sql.TxOptions) (unitofwork.Tx, erro
 	return t, nil
 }
 
-// Open implements repository.Store. Use repository.New instead.
-func (s *Store) Open(schema *storage.Schema) (storage.Table, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.open(schema)
-}
+// Connections implements repository.Store. There is no pool.
+func (s *Store) Connections() (inUse, limit int) { return 0, 0 }
 
-// statement runs f under the lock, in the transaction or else in one of its own.
-// If f fails or asks for it, what it did is undone.
-func (s *Store) statement(in unitofwork.Tx, f func(*tx) (keep bool, err error)) error {
+// Open implements repository.Store. Use repository.New instead.
+func (s *Store) Open(schema *storage.Schema) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t, _ := in.(*tx)
-	if t == nil {
-		t = &tx{store: s}
-		defer t.commit()
-	}
-	if t.ended {
-		return sql.ErrTxDone
-	}
-	mark := len(t.log)
-	keep, err := f(t)
-	if err != nil || !keep {
-		t.undo(mark)
-	}
+	_, err := s.view(schema)
 	return err
 }
+
+// Read implements repository.Store.
+func (s *Store) Read(ctx context.Context, schema *storage.Schema, q storage.Query) ([]*storage.Snapshot, error) {
+	return s.autocommit().Read(ctx, schema, q)
+}
+
+// Count implements repository.Store.
+func (s *Store) Count(ctx context.Context, schema *storage.Schema, q storage.Query) (int64, error) {
+	return s.autocommit().Count(ctx, schema, q)
+}
+
+// Apply implements repository.Store.
+func (s *Store) Apply(ctx context.Context, plan *storage.Plan) (storage.Result, error) {
+	return s.autocommit().Apply(ctx, plan)
+}
+
+// Inspect implements repository.Store. Every mapping fits.
+func (s *Store) Inspect(context.Context, *storage.Schema) (*storage.Live, error) { return nil, nil }
+
+// autocommit returns a transaction that ends with its first statement.
+func (s *Store) autocommit() *tx { return &tx{store: s, autocommits: true} }

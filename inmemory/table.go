@@ -2,7 +2,6 @@ package inmemory
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,7 +15,7 @@ type table struct {
 	columns []storage.Column
 	keyLen  int
 	serial  int64
-	records map[string]*record
+	records map[storage.Key]*record
 	order   ordered // every record, by key
 	indexes []*index
 }
@@ -24,46 +23,12 @@ type table struct {
 // A record is the row with one key, and its locks.
 type record struct {
 	table *table
-	key   string
+	key   storage.Key
 	// versions holds the committed row, and then each write by the owner. A nil
 	// row is no row.
 	versions []storage.Row
 	owner    *tx
 	sharers  []*tx
-}
-
-func (s *Store) open(schema *storage.Schema) (*view, error) {
-	t := s.tables[schema.Name]
-	if t == nil {
-		t = &table{name: schema.Name, keyLen: schema.KeyLen, records: map[string]*record{}}
-		if s.tables == nil {
-			s.tables = map[string]*table{}
-		}
-		s.tables[schema.Name] = t
-	}
-	v := &view{store: s, table: t, schema: schema}
-	for i, c := range schema.Columns {
-		at := slices.IndexFunc(t.columns, func(known storage.Column) bool { return known.Name == c.Name })
-		if at < 0 {
-			at, t.columns = len(t.columns), append(t.columns, c)
-		}
-		if t.keyLen != schema.KeyLen || i < t.keyLen && at != i {
-			return nil, fmt.Errorf("table %s is already mapped with another key: use the same id column", t.name)
-		}
-		v.columns = append(v.columns, at)
-	}
-	for _, key := range schema.Unique {
-		t.indexOn(v.inTable(key)).unique = true
-	}
-	for _, child := range schema.Children {
-		cv, err := s.open(child)
-		if err != nil {
-			return nil, err
-		}
-		v.children = append(v.children, cv)
-	}
-	v.set = [...][]int{schema.Set(storage.Insert), schema.Set(storage.Update)}
-	return v, nil
 }
 
 // cell returns a row's value in a column that may be younger than the row.
@@ -75,7 +40,7 @@ func cell(row storage.Row, column int) any {
 }
 
 // record returns the key's record, which it makes if there is none.
-func (t *table) record(key string) *record {
+func (t *table) record(key storage.Key) *record {
 	r := t.records[key]
 	if r == nil {
 		r = &record{table: t, key: key, versions: make([]storage.Row, 1, 2)}
@@ -92,8 +57,11 @@ func (r *record) dropIfUnused() {
 	}
 }
 
-// seenBy returns the row as a transaction sees it.
+// seenBy returns the row as a transaction sees it. The record may be nil.
 func (r *record) seenBy(t *tx) storage.Row {
+	if r == nil {
+		return nil
+	}
 	if r.owner == t {
 		return r.versions[len(r.versions)-1]
 	}
@@ -121,12 +89,11 @@ func (t *table) indexOn(columns []int) *index {
 	return x
 }
 
-func (x *index) prefix(row storage.Row) string {
-	var b []byte
+func (x *index) prefix(row storage.Row) (key storage.Key) {
 	for _, column := range x.columns {
-		b = appendKey(b, cell(row, column))
+		key += keyOf(cell(row, column))
 	}
-	return string(b)
+	return key
 }
 
 // count notes that a version of r has come or gone.

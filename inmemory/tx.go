@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/repository/storage"
@@ -14,12 +15,14 @@ var errDeadlock = fmt.Errorf("%w: deadlock detected", domain.ErrConflict)
 
 // A tx is a transaction. Its unexported methods need the store's lock.
 type tx struct {
-	store   *Store
-	log     []step
-	marks   []int // the length of the log at each savepoint
-	ended   bool
-	unwatch func() bool
+	store       *Store
+	log         []step
+	marks       []int // the length of the log at each savepoint
+	ended       bool
+	autocommits bool
+	unwatch     func() bool
 
+	waits    int // how often it has given up the store's lock
 	waitsFor []*tx
 	waitsOn  chan struct{}
 	changed  chan struct{} // closed when it frees a lock or ends; nil if nobody cares
@@ -60,7 +63,35 @@ func (t *tx) RollbackTo(_ context.Context, depth int) error {
 	return t.do(func() { t.undo(t.marks[depth-1]) })
 }
 
+// LimitIdle has nothing to do: the client cannot fall silent without the store.
+func (t *tx) LimitIdle(context.Context, time.Duration) error { return nil }
+
 func (t *tx) IsConflict(error) bool { return false }
+
+func (t *tx) Handle() any { return t }
+
+func (t *tx) Inspect(context.Context, *storage.Schema) (*storage.Live, error) { return nil, nil }
+
+// statement runs f under the store's lock. If f fails, what it did is undone.
+func (t *tx) statement(schema *storage.Schema, f func(*view) error) error {
+	t.store.mu.Lock()
+	defer t.store.mu.Unlock()
+	if t.ended {
+		return sql.ErrTxDone
+	}
+	if t.autocommits {
+		defer t.commit()
+	}
+	v, err := t.store.view(schema)
+	if err != nil {
+		return err
+	}
+	mark := len(t.log)
+	if err = f(v); err != nil {
+		t.undo(mark)
+	}
+	return err
+}
 
 func (t *tx) do(f func()) error {
 	t.store.mu.Lock()
@@ -147,7 +178,7 @@ func (t *tx) wait(ctx context.Context, holders []*tx) error {
 		}
 	}
 	theirs, ours := holders[0].watch(), t.watch()
-	t.waitsFor, t.waitsOn = holders, theirs
+	t.waitsFor, t.waitsOn, t.waits = holders, theirs, t.waits+1
 	t.store.mu.Unlock()
 	select {
 	case <-theirs:

@@ -2,55 +2,66 @@ package inmemory
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/repository/storage"
-	"github.com/lockstep/lockstep/unitofwork"
 )
 
-func (v *view) Atomic(w storage.Write, _ bool) bool { return len(w.Then) == 0 }
-
-func (v *view) Write(ctx context.Context, in unitofwork.Tx, w storage.Write) (out storage.Outcome, err error) {
-	err = v.store.statement(in, func(t *tx) (bool, error) {
-		// Stale rows are found before a unique key can break, as one statement does.
-		records := make([]*record, len(w.Rows))
-		ids := make([]any, len(w.Rows))
-		for i, row := range w.Rows {
-			if ids[i] = row[storage.ID]; w.Assigns() {
-				ids[i] = v.nextID()
-			}
-			if records[i], err = v.claim(ctx, t, w.Op, ids[i], row); err != nil {
-				return false, err
-			}
-			if records[i] == nil {
-				out.Missed = append(out.Missed, i)
+func (t *tx) Apply(ctx context.Context, plan *storage.Plan) (result storage.Result, err error) {
+	roots := plan.Roots()
+	err = t.statement(roots.Schema, func(v *view) (err error) {
+		mark := len(t.log)
+		if result.Stale, err = v.guard(ctx, t, plan); err != nil {
+			return err
+		}
+		// As in a database, an insert meets a broken unique key before its taken ids count.
+		refused := len(result.Stale) > 0 && !plan.Partial
+		for i, step := range plan.Steps {
+			if !refused || i == 0 && step.Op == storage.Insert {
+				if err := t.write(ctx, step.Without(result.Stale)); err != nil {
+					return err
+				}
 			}
 		}
-		refused := len(out.Missed) > 0 && !w.Partial
-		if refused && w.Op != storage.Insert {
-			return false, nil
+		if refused {
+			t.undo(mark)
+			return nil
 		}
-		returned := v.schema.Returned(w)
-		if len(returned) > 0 {
-			out.Returned = make([]storage.Row, len(w.Rows))
-		}
-		for i, r := range records {
-			if r == nil {
-				continue
-			}
-			row := v.next(w, r.seenBy(t), ids[i], w.Rows[i])
-			if err := v.checkUnique(ctx, t, r, row); err != nil {
-				return false, err
-			}
-			t.put(r, row)
-			for _, column := range returned {
-				out.Returned[i] = append(out.Returned[i], v.cell(row, column))
+		result = plan.Written(result.Stale)
+		for i, written := range result.Stored {
+			if written != nil && roots.Op != storage.Delete {
+				result.Stored[i] = v.snapshot(t, v.table.records[v.schema.Key(written)])
 			}
 		}
-		return !refused, nil
+		return nil
 	})
-	return out, err
+	return result, err
+}
+
+// guard gives new roots their ids, locks the roots that fit, and returns the others.
+func (v *view) guard(ctx context.Context, t *tx, plan *storage.Plan) (stale []int, err error) {
+	roots := plan.Roots()
+	assigns, locks := roots.Assigns(), !plan.ChecksOnly()
+	for i := range roots.Writes {
+		w := &roots.Writes[i]
+		if assigns {
+			w.Next.Row[v.schema.KeyLen-1] = v.nextID()
+			v.schema.PassKeyOn(w.Next)
+		}
+		fits := roots.Fits(w, v.snapshot(t, v.table.records[v.schema.Key(w.Subject())]))
+		if locks {
+			if fits, err = v.lockIfFits(ctx, t, roots, w, fits); err != nil {
+				return nil, err
+			}
+		}
+		if !fits {
+			stale = append(stale, i)
+		}
+	}
+	return stale, nil
 }
 
 // nextID never gives an id twice, even after a rollback, as a sequence does not.
@@ -62,64 +73,91 @@ func (v *view) nextID() int64 {
 	}
 }
 
-// claim locks the record that a row is written to, or returns nil for a miss.
-func (v *view) claim(ctx context.Context, t *tx, op storage.Op, id any, row storage.Row) (*record, error) {
-	key := keyOf(id) + keyOf(row[1:v.table.keyLen]...)
-	fits := func(r *record) bool {
-		var stored storage.Row
-		if r != nil {
-			stored = r.seenBy(t)
-		}
-		if op == storage.Insert || op == storage.Upsert {
-			return op == storage.Upsert || stored == nil
-		}
-		return stored != nil && (!v.schema.Versioned || v.cell(stored, storage.Version) == row[storage.Version])
+// lockIfFits locks a root that fits as it stands, and reports whether it still does.
+func (v *view) lockIfFits(ctx context.Context, t *tx, step *storage.Step, w *storage.Write, fits bool) (bool, error) {
+	key := v.schema.Key(w.Subject())
+	// A database does not wait for a row that does not fit, unless to see whether a
+	// pending write frees its key.
+	if !fits && (step.Op != storage.Insert || len(v.table.records[key].versions) == 1) {
+		return false, nil
 	}
-	// A database does not wait for a row that does not fit as it stands, unless
-	// to see whether a pending write frees its key.
-	r := v.table.records[key]
-	if !fits(r) && (op != storage.Insert || len(r.versions) == 1) {
-		return nil, v.missed(op)
-	}
-	mark := len(t.log)
+	mark, waits := len(t.log), t.waits
 	r, err := v.lock(ctx, t, key, storage.Exclusive)
 	if err != nil {
-		return nil, err
+		return false, err
 	}
-	if !fits(r) {
+	if t.waits > waits {
+		fits = step.Fits(w, v.snapshot(t, r))
+	}
+	if !fits {
 		t.undo(mark)
-		return nil, v.missed(op)
 	}
-	return r, nil
+	return fits, nil
 }
 
-func (v *view) missed(op storage.Op) error {
-	if op == storage.Insert && !v.schema.Versioned {
-		return &domain.DuplicateError{Constraint: v.table.name + "_pkey"}
+// write makes a step's writes, whose roots are locked.
+func (t *tx) write(ctx context.Context, step storage.Step) error {
+	v, err := t.store.view(step.Schema)
+	if err != nil {
+		return err
+	}
+	for i := range step.Writes {
+		w := &step.Writes[i]
+		if step.ChecksOnly(w) {
+			continue
+		}
+		r, err := v.lock(ctx, t, v.schema.Key(w.Subject()), storage.Exclusive)
+		if err != nil {
+			return err
+		}
+		stored := r.seenBy(t)
+		switch {
+		case stored != nil && step.Op == storage.Insert:
+			return &domain.DuplicateError{Constraint: v.table.name + "_pkey"}
+		case stored == nil && w.Base != nil:
+			return fmt.Errorf("%w: rows of %s were changed without their root", domain.ErrConflict, v.table.name)
+		}
+		row := v.next(&step, w, stored)
+		if err := v.checkUnique(ctx, t, r, row); err != nil {
+			return err
+		}
+		t.put(r, row)
 	}
 	return nil
 }
 
 // next returns the row that a write leaves.
-func (v *view) next(w storage.Write, stored storage.Row, id any, given storage.Row) storage.Row {
-	if w.Op == storage.Delete {
+func (v *view) next(step *storage.Step, w *storage.Write, stored storage.Row) storage.Row {
+	if step.Op == storage.Delete {
 		return nil
 	}
 	row := make(storage.Row, len(v.table.columns))
 	copy(row, stored)
-	set := v.set[storage.Insert]
-	if stored != nil {
-		set = v.set[storage.Update]
+	overwrites := step.Op == storage.Upsert && stored != nil
+	for i, column := range v.schema.Columns {
+		if step.Sets(w, i) && (!overwrites || column.Access == storage.Writable) {
+			row[v.columns[i]] = inUTC(w.Next.Row[i])
+		}
 	}
-	for _, column := range set {
-		row[v.columns[column]] = given[column]
-	}
-	row[storage.ID] = id
-	if stored != nil && v.schema.Versioned {
-		version, _ := storage.Int(v.cell(stored, storage.Version))
-		row[v.columns[storage.Version]] = version + 1 + w.Skip
+	if overwrites {
+		version, _ := storage.Int(v.cell(stored, v.schema.Version))
+		row[v.columns[v.schema.Version]] = version + 1
 	}
 	return row
+}
+
+func inUTC(value any) any {
+	switch value := value.(type) {
+	case time.Time:
+		return value.UTC()
+	case storage.Array:
+		array := slices.Clone(value)
+		for i := range array {
+			array[i] = inUTC(array[i])
+		}
+		return array
+	}
+	return value
 }
 
 // checkUnique refuses a row whose unique key another record has. If that is up to

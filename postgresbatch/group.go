@@ -1,132 +1,138 @@
 package postgresbatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/lockstep/lockstep/domain"
+	"github.com/lockstep/lockstep/internal/sqlengine"
 	"github.com/lockstep/lockstep/repository/storage"
-	"github.com/lockstep/lockstep/unitofwork"
 )
 
-// groupTable shares statements between the single loads, inserts and updates that
+// lanes share statements between one table's single loads, inserts and updates that
 // are made outside transactions. Whatever a shared statement does not settle for a
 // caller, that caller then does alone, and so gets an error of its own.
-type groupTable struct {
-	*table
-	reads  lane[any, storage.Result]
-	writes [2]lane[storage.Row, storage.Outcome] // by Op: Insert and Update
-}
-
-func newGroupTable(t *table, runners *runners) *groupTable {
-	g := &groupTable{table: t}
-	g.reads.init(runners, g.readShared)
-	for op := range g.writes {
-		g.writes[op].init(runners, func(ctx context.Context, calls []*writeCall) { g.writeShared(ctx, storage.Op(op), calls) })
-	}
-	return g
+type lanes struct {
+	reads  lane[storage.Key, []*storage.Snapshot]
+	writes [2]lane[storage.Write, written] // by Op: Insert and Update
 }
 
 type (
-	readCall  = call[any, storage.Result]
-	writeCall = call[storage.Row, storage.Outcome]
+	readCall  = call[storage.Key, []*storage.Snapshot]
+	writeCall = call[storage.Write, written]
 )
 
-func (g *groupTable) Read(ctx context.Context, in unitofwork.Tx, q storage.Query) (storage.Result, error) {
-	if in != nil || !q.IsLoad() {
-		return g.table.Read(ctx, in, q)
+// written is what a shared statement did for one caller.
+type written struct {
+	stored *storage.Snapshot
+	unsure bool // it may have written the row, unseen
+}
+
+func (s *Store) lanes(schema *storage.Schema) *lanes {
+	return storage.Attached(schema, s, func() *lanes {
+		l := &lanes{}
+		l.reads.init(s.runners, func(ctx context.Context, calls []*readCall) { s.readShared(ctx, schema, calls) })
+		for op := range l.writes {
+			l.writes[op].init(s.runners, func(ctx context.Context, calls []*writeCall) { s.writeShared(ctx, schema, storage.Op(op), calls) })
+		}
+		return l
+	})
+}
+
+// Read implements repository.Store.
+func (s *Store) Read(ctx context.Context, schema *storage.Schema, q storage.Query) ([]*storage.Snapshot, error) {
+	if s.runners == nil || !q.IsLoad() {
+		return s.Store.Read(ctx, schema, q)
 	}
-	c := g.reads.join(q.Keys[0])
+	lane := &s.lanes(schema).reads
+	c := lane.join(q.Keys[0])
 	if c == nil {
-		defer g.reads.leave()
-	} else if answered, _ := g.reads.wait(ctx, c); !answered {
-		return storage.Result{}, ctx.Err()
+		defer lane.leave()
+	} else if answered, _ := lane.wait(ctx, c); !answered {
+		return nil, ctx.Err()
 	} else if c.settled {
 		return c.result, nil
 	}
-	return g.table.Read(ctx, nil, q)
+	return s.Store.Read(ctx, schema, q)
 }
 
-func (g *groupTable) readShared(ctx context.Context, calls []*readCall) {
-	keys := make([]any, len(calls))
+func (s *Store) readShared(ctx context.Context, schema *storage.Schema, calls []*readCall) {
+	keys := make([]storage.Key, len(calls))
 	for i, c := range calls {
 		keys[i] = c.request
 	}
-	found, err := g.table.Read(ctx, nil, storage.Query{Keys: keys})
+	slices.Sort(keys)
+	found, err := s.Store.Read(ctx, schema, storage.Query{Keys: slices.Compact(keys)})
 	if err != nil {
 		return
 	}
-	roots := make(map[string]int, len(found.Rows))
-	for i, row := range found.Rows {
-		roots[storage.Text(row[storage.ID])] = i
-	}
-	children := make([]map[string][]storage.Row, len(found.Children))
-	for i, rows := range found.Children {
-		children[i] = storage.ByParent(rows)
-	}
+	byKey := schema.ByKey(found)
 	for _, c := range calls {
-		id := storage.Text(c.request)
-		if i, ok := roots[id]; ok {
-			c.result.Rows = found.Rows[i : i+1]
+		if c.settled = true; byKey[c.request] != nil {
+			c.result = []*storage.Snapshot{byKey[c.request]}
 		}
-		for _, byParent := range children {
-			c.result.Children = append(c.result.Children, byParent[id])
-		}
-		c.settled = true
 	}
 }
 
-// shareable reports whether a full group of such rows would fit in one statement.
-func shareable(row storage.Row) bool {
-	return size(row) <= maxBytes/maxGroup && len(row) <= maxParams/maxGroup
+// isShareable reports whether the plan is one insert or update of a root, in the usual way.
+func isShareable(plan *storage.Plan) bool {
+	roots := plan.Roots()
+	return len(plan.Steps) == 1 && len(roots.Writes) == 1 && roots.Op <= storage.Update &&
+		!roots.Writes[0].Blind && !roots.Assigns() && !plan.ChecksOnly()
 }
 
-func (g *groupTable) Write(ctx context.Context, in unitofwork.Tx, w storage.Write) (storage.Outcome, error) {
-	if in != nil || len(w.Rows) != 1 || len(w.Then) > 0 || w.Op > storage.Update || w.Skip > 0 || !shareable(w.Rows[0]) {
-		return g.table.Write(ctx, in, w)
+// Apply implements repository.Store.
+func (s *Store) Apply(ctx context.Context, plan *storage.Plan) (storage.Result, error) {
+	if s.runners == nil || !isShareable(plan) {
+		return s.Store.Apply(ctx, plan)
 	}
-	lane := &g.writes[w.Op]
-	c := lane.join(w.Rows[0])
+	roots := plan.Roots()
+	lane := &s.lanes(roots.Schema).writes[roots.Op]
+	c := lane.join(roots.Writes[0])
 	if c == nil {
 		defer lane.leave()
-		return g.table.Write(ctx, nil, w)
+		return s.Store.Apply(ctx, plan)
 	}
 	switch answered, taken := lane.wait(ctx, c); {
 	case !answered && taken:
-		return storage.Outcome{}, fmt.Errorf("%w: %w", domain.ErrOutcomeUnknown, ctx.Err())
+		return storage.Result{}, fmt.Errorf("%w: %w", domain.ErrOutcomeUnknown, ctx.Err())
 	case !answered:
-		return storage.Outcome{}, ctx.Err()
+		return storage.Result{}, ctx.Err()
 	case c.settled:
-		return c.result, nil
+		return storage.Result{Stored: []*storage.Snapshot{c.result.stored}}, nil
 	}
 	// The row may have been skipped for a lock, which is no conflict yet.
-	out, err := g.table.Write(ctx, nil, w)
-	if out.Resent = out.Resent || c.result.Resent; err != nil && c.result.Resent && !errors.Is(err, domain.ErrOutcomeUnknown) {
-		// It must match no error that promises that nothing was written.
-		err = fmt.Errorf("%w: a reply was lost, and then: %s", errors.Join(domain.ErrOutcomeUnknown, ctx.Err()), err.Error())
+	result, err := s.Store.Apply(ctx, plan)
+	if c.result.unsure {
+		return sqlengine.AfterLostReply(result, err)
 	}
-	return out, err
+	return result, err
 }
 
-func (g *groupTable) writeShared(ctx context.Context, op storage.Op, calls []*writeCall) {
-	byKey := func(a, b *writeCall) int { return storage.Compare(a.request[storage.ID], b.request[storage.ID]) }
-	calls = slices.Clone(calls)
-	slices.SortStableFunc(calls, byKey)
-	calls = slices.CompactFunc(calls, func(a, b *writeCall) bool { return byKey(a, b) == 0 })
-	w := storage.Write{Op: op, Partial: true, Rows: make([]storage.Row, len(calls))}
-	for i, c := range calls {
-		w.Rows[i] = c.request
+func (s *Store) writeShared(ctx context.Context, schema *storage.Schema, op storage.Op, calls []*writeCall) {
+	type keyed struct {
+		key storage.Key
+		*writeCall
 	}
-	out, err := g.writeBatch(ctx, nil, w, true)
+	rows := make([]keyed, len(calls))
 	for i, c := range calls {
-		if _, missed := slices.BinarySearch(out.Missed, i); missed || err != nil {
-			c.result.Resent = out.Resent || errors.Is(err, domain.ErrOutcomeUnknown)
-			continue
+		rows[i] = keyed{schema.Key(c.request.Subject()), c}
+	}
+	slices.SortStableFunc(rows, func(a, b keyed) int { return cmp.Compare(a.key, b.key) })
+	rows = slices.CompactFunc(rows, func(a, b keyed) bool { return a.key == b.key })
+	roots := storage.Step{Schema: schema, Op: op, Writes: make([]storage.Write, len(rows))}
+	for i, row := range rows {
+		roots.Writes[i] = row.request
+		roots.Writes[i].Root = i
+	}
+	result, err := s.Store.Apply(ctx, &storage.Plan{Steps: []storage.Step{roots}, Shared: true})
+	for i, row := range rows {
+		if row.settled = result.Stored != nil && result.Stored[i] != nil; row.settled {
+			row.result.stored = result.Stored[i]
 		}
-		if c.settled = true; out.Returned != nil {
-			c.result.Returned = out.Returned[i : i+1]
-		}
+		row.result.unsure = errors.Is(err, domain.ErrOutcomeUnknown)
 	}
 }

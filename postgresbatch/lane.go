@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 )
 
 const (
@@ -12,6 +13,9 @@ const (
 	// maxRunners is the most shared statements of one kind under way at once.
 	// A further one starts only for a full group, since fewer and larger are faster.
 	maxRunners = 4
+	// maxStall is how long a statement holds up the calls behind it. It may be on a
+	// connection that has fallen silent.
+	maxStall = 100 * time.Millisecond
 )
 
 // runners holds the goroutines that run shared statements. One lives only while it
@@ -39,7 +43,7 @@ func (r *runners) stop() {
 }
 
 // A lane gathers the calls that arrive while others of their kind are under way.
-// Nothing in it waits for time to pass, or for a call that went straight through.
+// No call in it waits for a timer, or for a call that went straight through.
 type lane[Request, Result any] struct {
 	runners *runners
 	serve   func(context.Context, []*call[Request, Result])
@@ -59,12 +63,12 @@ type call[Request, Result any] struct {
 	group     *group // set once a runner has taken it
 }
 
-// A group's statement is cancelled when the last of its callers has left. That may
-// not end it, on a silent network, so another runner takes over the lane.
+// A group is the calls of one statement, which is cancelled when the last of them has left.
 type group struct {
 	callers int
-	served  bool
 	cancel  context.CancelFunc
+	// over says that it was served, or that another runner has taken over the lane.
+	over bool
 }
 
 func (l *lane[Request, Result]) init(r *runners, serve func(context.Context, []*call[Request, Result])) {
@@ -119,12 +123,20 @@ func (l *lane[Request, Result]) wait(ctx context.Context, c *call[Request, Resul
 		c.withdrawn = true
 		return false, false
 	}
-	if c.group.callers--; c.group.callers == 0 && !c.group.served {
-		c.group.cancel()
+	if c.group.callers--; c.group.callers == 0 {
+		c.group.cancel() // which may not end it, on a silent network
+		l.replace(c.group)
+	}
+	return false, true
+}
+
+// replace lets another runner take over from that of a group. The caller holds the lock.
+func (l *lane[Request, Result]) replace(g *group) {
+	if !g.over {
+		g.over = true
 		l.running--
 		l.staff()
 	}
-	return false, true
 }
 
 func (l *lane[Request, Result]) run() {
@@ -143,16 +155,23 @@ func (l *lane[Request, Result]) run() {
 		}
 
 		l.mu.Unlock()
+		stalled := time.AfterFunc(maxStall, func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.replace(g)
+		})
 		l.serve(ctx, calls)
+		stalled.Stop()
 		cancel()
 		for _, c := range calls {
 			close(c.done)
 		}
 		l.mu.Lock()
 
-		if g.served = true; g.callers == 0 {
+		if g.over {
 			return // it has been replaced
 		}
+		g.over = true
 	}
 	l.running--
 	l.waiting = nil

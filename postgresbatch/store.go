@@ -1,5 +1,5 @@
 // Package postgresbatch is the store for PostgreSQL. It is package dbal, with the
-// same results and errors, except that a batch is one statement.
+// same results and errors, and can also have concurrent calls share statements.
 //
 //	import _ "github.com/lib/pq"
 //
@@ -9,7 +9,7 @@
 // It works over lib/pq and over pgx's database/sql driver, and imports neither.
 //
 // A batch update is an UPDATE … FROM (VALUES …), or FROM unnest(…) past a few rows,
-// behind a step that locks the rows in id order and checks their versions. So it is
+// behind a step that locks the rows in id order and puts them to the guard. So it is
 // all or nothing without a transaction.
 package postgresbatch
 
@@ -19,8 +19,6 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/lockstep/lockstep/dbal"
-	"github.com/lockstep/lockstep/internal/sqlstore"
-	"github.com/lockstep/lockstep/repository/storage"
 )
 
 // Config tunes a [Store]. Its zero value is the default.
@@ -66,17 +64,4 @@ func (s *Store) Close() error {
 		s.runners.stop()
 	}
 	return s.Store.Close()
-}
-
-// Open implements repository.Store. Use repository.New instead.
-func (s *Store) Open(schema *storage.Schema) (storage.Table, error) {
-	rowByRow, err := s.Store.Open(schema)
-	if err != nil {
-		return nil, err
-	}
-	t := &table{rowByRow.(*sqlstore.Table)}
-	if s.runners != nil && schema.Versioned {
-		return newGroupTable(t, s.runners), nil
-	}
-	return t, nil
 }

@@ -19,10 +19,10 @@ func TestAWarmUpdateIsTwoRoundTrips(t *testing.T) {
 		update := func(ctx context.Context) error { return errorOf(f.counters.Update(ctx, c.ID(), increment)) }
 		require.Equal(t, 2, f.trips(func() error { return update(f.ctx) }))
 		require.Equal(t, 4, f.trips(func() error { return f.uow.Run(f.ctx, update) }), "with BEGIN and COMMIT")
-		require.Equal(t, 1, f.trips(func() error {
+		require.Equal(t, 2, f.trips(func() error {
 			require.ErrorIs(t, f.counters.Save(f.ctx, c), domain.ErrConflict)
 			return nil
-		}), "a conflict costs no further query")
+		}), "a conflict costs one look at the row")
 
 		combining, err := repository.New(f.store, countersMapping, &repository.Config{Combine: true})
 		require.NoError(t, err)

@@ -204,7 +204,9 @@ func TestARowPolicyThatHidesAnUpdateIsExplained(t *testing.T) {
 			t.Skip("taking on another role needs a superuser")
 		}
 		cs := f.saved(2)
-		testdb.Exec(t, f.direct, "UPDATE counters SET code = 'ro' WHERE id = '"+cs[1].ID().String()+"'",
+		cs[0].N, cs[1].Code = 1, new("ro")
+		require.NoError(t, f.counters.BatchUpdate(f.ctx, cs))
+		testdb.Exec(t, f.direct,
 			"ALTER TABLE counters ENABLE ROW LEVEL SECURITY", "CREATE POLICY reads ON counters FOR SELECT USING (true)",
 			"CREATE POLICY writes ON counters FOR UPDATE USING (code IS NULL)", "GRANT SELECT ON counters TO pg_write_all_data")
 		f.db.SetMaxOpenConns(1)
@@ -213,7 +215,7 @@ func TestARowPolicyThatHidesAnUpdateIsExplained(t *testing.T) {
 		var batch *domain.BatchError
 		require.ErrorAs(t, f.counters.BatchUpdate(f.ctx, cs), &batch)
 		require.Len(t, batch.Conflicts, 1)
-		require.EqualValues(t, 1, f.number("SELECT max(lock_version) FROM counters"))
+		require.EqualValues(t, 2, f.number("SELECT max(lock_version) FROM counters"))
 		explained, err := f.counters.Explain(f.ctx, cs[1])
 		require.NoError(t, err)
 		require.True(t, explained.Suppressed)

@@ -30,24 +30,19 @@ func (e *SchemaError) Error() string {
 }
 
 // Check compares the mapping with the live tables, and returns a [*SchemaError]
-// if they differ in their columns, in the id or the version, or in their unique keys.
-// It does not compare the other columns' types. Call it at start-up. The in-memory
-// store always fits.
+// if they differ in their columns, in types that would change a value, or in their unique
+// keys. Call it at start-up. The in-memory store always fits.
 func (r *WriteRepository[T]) Check(ctx context.Context) (err error) {
 	ctx, call := r.start(ctx, "Check", 0)
 	defer call.End(ctx, &err)
-	layouts := []*layout{&r.layout}
-	for _, c := range r.collections {
-		layouts = append(layouts, &c.layout)
-	}
 	var all []Mismatch
-	for _, l := range layouts {
-		live, err := l.table.Inspect(ctx)
+	for _, schema := range append([]*storage.Schema{r.schema}, r.schema.Children...) {
+		live, err := r.store.Inspect(ctx, schema)
 		if err != nil {
 			return err
 		}
 		if live != nil {
-			c := checker{schema: l.table.Schema, live: live}
+			c := checker{schema: schema, live: live}
 			all = append(all, c.run(r.key)...)
 		}
 	}
@@ -75,8 +70,14 @@ func (c *checker) run(key KeyKind) []Mismatch {
 	for i, column := range c.schema.Columns {
 		c.checkColumn(i, column.Name, key)
 	}
+	for _, misfit := range c.live.Misfits {
+		c.report(misfit.Remedy, "%s", misfit.Problem)
+	}
+	if c.live.IsView {
+		return c.found
+	}
 	for _, column := range c.live.Columns {
-		if !column.Nullable && !column.Filled && columnIndex(c.schema, column.Name) < 0 {
+		if !column.Nullable && !column.Filled && c.schema.Index(column.Name) < 0 {
 			c.report("map it, or give it a default", "column %s is NOT NULL and not mapped, so inserts would fail", column.Name)
 		}
 	}
@@ -93,15 +94,15 @@ func (c *checker) checkColumn(i int, name string, key KeyKind) {
 			return
 		}
 	}
-	isVersion := c.schema.Versioned && i == storage.Version
+	isVersion := c.schema.Version > 0 && i == c.schema.Version
 	switch {
 	case at < 0 && isVersion:
 		c.report("add it as BIGINT NOT NULL DEFAULT 1; migrations.Adopt writes the SQL", "the version column %s is missing", name)
 	case at < 0:
 		c.report(`add it, correct its name in the mapping, or tag the field db:"-"`, "column %s is missing", name)
-	case isVersion && c.live.Columns[at].Nullable:
+	case isVersion && c.live.Columns[at].Nullable && !c.live.IsView:
 		c.report("fill it with 0 and make it NOT NULL", "the version column %s is nullable", name)
-	case c.schema.Versioned && i == storage.ID:
+	case c.schema.Version > 0 && i == 0:
 		c.checkID(c.live.Columns[at], key)
 	}
 }
@@ -117,21 +118,19 @@ func (c *checker) checkID(id storage.LiveColumn, key KeyKind) {
 		c.report("set Mapping.Key to SerialKey, or to IntegerKey if you choose the ids", "the id column %s holds integers", id.Name)
 	case numbered && textType.MatchString(id.Type):
 		c.report("set Mapping.Key to UUIDKey or TextKey", "the id column %s does not hold integers", id.Name)
-	case key == SerialKey && !id.Filled:
+	case key == SerialKey && !id.Filled && !c.live.IsView:
 		c.report("make it an identity column, or use IntegerKey", "the database does not generate the id column %s", id.Name)
-	case key == SerialKey && c.live.ReusesIDs:
-		c.report("declare it INTEGER PRIMARY KEY AUTOINCREMENT", "the id column %s would reuse ids, so deletes are refused", id.Name)
 	}
 }
 
 func (c *checker) checkKeys() {
-	id := c.schema.Columns[storage.ID].Name
+	id := c.schema.Columns[0].Name
 	idIsUnique := false
 	inUse := make([]bool, len(c.schema.Unique))
 	for _, live := range c.live.Unique {
 		columns := make([]int, len(live.Columns))
 		for i, name := range live.Columns {
-			columns[i] = columnIndex(c.schema, name)
+			columns[i] = c.schema.Index(name)
 		}
 		same := func(key []int) bool {
 			return slices.Equal(slices.Sorted(slices.Values(key)), slices.Sorted(slices.Values(columns)))
@@ -141,7 +140,7 @@ func (c *checker) checkKeys() {
 			inUse[at] = true
 		}
 		switch {
-		case c.schema.Versioned && same([]int{storage.ID}):
+		case c.schema.Version > 0 && same([]int{0}):
 			idIsUnique = idIsUnique || !live.Deferrable
 		case at >= 0, slices.Contains(columns, -1): // in memory an unmapped column has no values to clash
 		case slices.Contains(columns, 0) && slices.Contains(columns, c.schema.KeyLen-1): // the key implies it
@@ -150,7 +149,7 @@ func (c *checker) checkKeys() {
 				"the mapping lacks the unique key %s on (%s)", live.Name, strings.Join(live.Columns, ", "))
 		}
 	}
-	if c.schema.Versioned && !idIsUnique {
+	if c.schema.Version > 0 && !idIsUnique {
 		c.report("give it a primary key or a unique index of its own, not deferrable", "the id column %s is not unique", id)
 	}
 	for i, key := range c.schema.Unique {

@@ -1,7 +1,6 @@
 package repository
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,155 +9,143 @@ import (
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/internal/txn"
+	"github.com/lockstep/lockstep/repository/internal/hotkey"
+	"github.com/lockstep/lockstep/repository/internal/mapper"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
-const (
-	// maxRelay bounds the calls that share a write, and maxRelayTime how long the
-	// first waits for more to join.
-	maxRelay     = 256
-	maxRelayTime = 20 * time.Millisecond
-	// combinedAttempts is how often a call shares a write before it goes alone
-	// and locks the row, which other processes then cannot take from it.
-	combinedAttempts = 3
-)
+// combinedAttempts is how often a call shares a write before it goes alone and locks
+// the row, which other processes then cannot take from it.
+const combinedAttempts = 3
 
-// errGoAlone tells a call that the shared write failed, perhaps not by its fault.
-var errGoAlone = errors.New("the shared write failed")
+// A decision is what one of the calls that share a write wants stored.
+type decision[T any] struct {
+	*change[T]
+	ctx context.Context
+	// afterCommit holds what the sink left for after its events.
+	afterCommit []func(context.Context)
+}
 
-func (r *WriteRepository[T]) updateCombined(ctx context.Context, call observe.Call, keys []any, decide func(*T) error, result **T, alone try) error {
-	solo := false
+var errGroupStale = fmt.Errorf("%w: the shared write was stale", domain.ErrConflict)
+
+func (r *WriteRepository[T]) updateCombined(ctx context.Context, call observe.Call, u update, decide func(*T) error, result **T) error {
+	alone := false
 	return r.policy.Retry(ctx, call, func(attempt *txn.Attempt) (err error) {
-		if solo = solo || attempt.Number > combinedAttempts; !solo {
-			*result, err = r.runLeg(ctx, call, attempt, keys, decide)
-			if solo = errors.Is(err, errGoAlone); !solo {
+		if alone = alone || attempt.Number > combinedAttempts; !alone {
+			*result, err = r.tryCombined(ctx, call, attempt, u.keys[0], decide)
+			if alone = errors.Is(err, hotkey.ErrGoAlone); !alone {
 				if err != nil && attempt.Number == combinedAttempts {
-					attempt.Claim(txn.Claim{Table: r.table, Keys: keys})
+					attempt.Claim(r.schema.Name, u.keys)
 				}
 				return err
 			}
 		}
-		turn, err := r.queues.enter(ctx, call, keys[0], false)
-		if err != nil {
-			return err
-		}
-		defer turn.leave()
-		return r.attempt(ctx, attempt, keys, alone)
+		return r.inTurn(ctx, call, u.keys[0], func() error { return r.tryAlone(ctx, attempt, u) })
 	})
 }
 
-// runLeg decides in the caller's turn, and waits for the relay's write.
-func (r *WriteRepository[T]) runLeg(ctx context.Context, call observe.Call, attempt *txn.Attempt, keys []any, decide func(*T) error) (*T, error) {
-	turn, err := r.queues.enter(ctx, call, keys[0], true)
-	if err != nil {
-		return nil, err
-	}
-	rel, follows := turn.baton.(*relay[T])
-	if !follows {
-		rel = &relay[T]{done: make(chan struct{})}
-		rel.ctx, rel.cancel = context.WithCancel(context.Background())
-	}
-	c, refusal := r.decideLeg(ctx, turn, rel, keys, func(a *T) error { return attempt.Final(decide(a)) })
-	if refusal != nil && !follows || errors.Is(refusal, errGoAlone) {
-		return nil, refusal
-	}
-	// A refusal waits too: it stands only if the state that it saw is committed.
-	if !rel.wait(ctx) {
-		if refusal != nil {
-			return nil, ctx.Err()
-		}
-		if rel.waiting.Add(-1) == 0 {
-			rel.cancel()
-		}
-		return nil, fmt.Errorf("%w: %w", domain.ErrOutcomeUnknown, ctx.Err())
-	}
-	switch {
-	case refusal != nil && rel.err == nil:
-		return nil, refusal
-	case refusal != nil:
-		return nil, errGoAlone
-	case rel.err == nil:
-		call.Guarded(ctx, 1)
-		if err := r.advance(ctx, storage.Update, c); err != nil {
-			return nil, err
-		}
-		for _, f := range rel.after[c] {
-			f(ctx)
-		}
-		return c.a, nil
-	case errors.Is(rel.err, errStale):
-		stale := r.conflict(c.state)
+// tryCombined decides on an object of the call's own, so a failure leaves no trace.
+func (r *WriteRepository[T]) tryCombined(ctx context.Context, call observe.Call, attempt *txn.Attempt, key storage.Key, decide func(*T) error) (*T, error) {
+	d := &decision[T]{ctx: ctx}
+	err := r.queues.Combine(ctx, key, hotkey.Call[*decision[T]]{
+		Load: func(ctx context.Context) (*storage.Snapshot, error) { return r.load(ctx, key, storage.NoLock) },
+		Decide: func(latest *storage.Snapshot) (*storage.Snapshot, *decision[T], error) {
+			a, err := r.restore(latest)
+			if err != nil {
+				return nil, nil, err
+			}
+			if err := r.decide(a, decide); err != nil {
+				return nil, nil, final(ctx, attempt, err)
+			}
+			changes, err := r.prepare(ctx, storage.Update, []*T{a})
+			if err != nil {
+				return nil, nil, err
+			}
+			d.change = changes[0]
+			return d.Next, d, nil
+		},
+		Write:  r.writeCombined,
+		Waited: func(since time.Time) { call.Queued(ctx, key.String(), since) },
+	})
+	if errors.Is(err, errGroupStale) {
+		stale := r.conflict(d.state)
 		call.Guarded(ctx, 1, stale)
 		return nil, stale
-	case rel.runners == 1 || errors.Is(rel.err, domain.ErrOutcomeUnknown) || txn.IsConflict(rel.err):
-		return nil, rel.err
 	}
-	return nil, errGoAlone
+	if err != nil {
+		return nil, err
+	}
+	call.Guarded(ctx, 1)
+	if err := r.advance(ctx, storage.Update, d.change); err != nil {
+		return nil, err
+	}
+	for _, f := range d.afterCommit {
+		f(ctx)
+	}
+	return d.a, nil
 }
 
-// decideLeg decides on an object of the call's own, so a failure leaves no trace.
-// However that ends, the relay is passed on or written. It does not wait long for
-// a decision, which may itself be waiting for one of the calls before it.
-func (r *WriteRepository[T]) decideLeg(ctx context.Context, turn *turn, rel *relay[T], keys []any, decide func(*T) error) (c *change[T], err error) {
-	rel.runners++
-	var lapse *time.Timer
+// writeCombined writes the last state over the one that was loaded, and gives each
+// decision what was stored for it.
+func (r *WriteRepository[T]) writeCombined(ctx context.Context, loaded, last *storage.Snapshot, decisions []*decision[T], shared bool) error {
+	apply := func(ctx context.Context) error {
+		// A call that was left behind may still be reading the last state.
+		result, err := r.store.Apply(ctx, r.mapper.Plan(storage.Update, []*mapper.Draft{{Base: loaded, Next: last.Clone()}}))
+		if err != nil {
+			return err
+		}
+		if len(result.Stale) > 0 {
+			return errGroupStale
+		}
+		for _, d := range decisions {
+			d.stored = r.asStored(d.Next, last, result.Stored[0])
+		}
+		return nil
+	}
+	if !slices.ContainsFunc(decisions, func(d *decision[T]) bool { return hasEvents(d.change) }) {
+		return apply(ctx)
+	}
+	return r.store.Atomic(ctx, func(ctx context.Context) error {
+		if err := apply(ctx); err != nil {
+			return err
+		}
+		return r.emitCombined(ctx, decisions, shared)
+	})
+}
+
+// asStored returns what the database made, or would have made, of a state on the way
+// to the last. That is known for the values that did not change after it.
+func (r *WriteRepository[T]) asStored(state, last, stored *storage.Snapshot) *storage.Snapshot {
+	version := r.schema.Version
+	if state.Row[version] == last.Row[version] {
+		return stored
+	}
+	row := slices.Clone(state.Row)
+	for i := range row {
+		if r.schema.Columns[i].Access == storage.Writable && storage.Equal(row[i], last.Row[i]) {
+			row[i] = stored.Row[i]
+		}
+	}
+	return &storage.Snapshot{Row: row, Children: state.Children}
+}
+
+// emitCombined gives the sink each call's events with that caller's context values.
+func (r *WriteRepository[T]) emitCombined(ctx context.Context, decisions []*decision[T], shared bool) (err error) {
 	defer func() {
-		if lapse != nil && !lapse.Stop() {
-			c, err = nil, errGoAlone
-			return
-		}
-		if c != nil {
-			rel.add(ctx, c)
-		}
-		switch {
-		case len(rel.legs) == 0:
-			rel.cancel()
-			turn.leave()
-		case rel.runners < maxRelay && time.Since(rel.began) < maxRelayTime && turn.pass(rel):
-		case rel.runners == 1:
-			r.finishRelay(ctx, turn, rel)
-		default:
-			go r.finishShared(turn, rel)
+		if shared && recover() != nil {
+			err = hotkey.ErrGoAlone // so that it panics again, on its own caller's goroutine
 		}
 	}()
-	a, err := r.latest(ctx, rel, keys)
-	if err != nil {
-		return nil, err
-	}
-	if len(rel.legs) > 0 {
-		lapse = time.AfterFunc(rel.patience(), func() { r.finishShared(turn, rel) })
-	}
-	if err := cmp.Or(r.decide(a, decide), ctx.Err()); err != nil {
-		return nil, err
-	}
-	changes, err := r.prepare(ctx, storage.Update, []*T{a})
-	if err != nil {
-		return nil, err
-	}
-	return changes[0], nil
-}
-
-// latest returns the aggregate as a load would, had the legs so far been saved.
-func (r *WriteRepository[T]) latest(ctx context.Context, rel *relay[T], keys []any) (*T, error) {
-	if len(rel.legs) == 0 {
-		found, err := r.table.Read(ctx, storage.Query{Keys: keys})
-		if err != nil {
-			return nil, err
+	scope := txn.From(ctx)
+	for _, d := range decisions {
+		if shared {
+			ctx = txn.With(context.WithoutCancel(d.ctx), scope)
 		}
-		if len(found.Rows) > 0 {
-			rel.base = found.Rows[0]
+		if err := r.emit(ctx, storage.Update, []*change[T]{d.change}); err != nil {
+			return err
 		}
-		return r.only(ctx, keys[0], found)
+		d.afterCommit = scope.TakeAfterCommit()
 	}
-	last := rel.legs[len(rel.legs)-1]
-	row := slices.Clone(last.row)
-	for i := range r.table.Columns {
-		if r.table.Columns[i].Access != storage.Writable {
-			row[i] = rel.base[i]
-		}
-	}
-	row[storage.Version] = last.versionAfter(storage.Update)
-	return r.restore(row, rootstate.Notes{Children: last.children})
+	return nil
 }

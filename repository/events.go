@@ -3,9 +3,7 @@ package repository
 import (
 	"context"
 	"fmt"
-	"slices"
 
-	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
@@ -29,29 +27,25 @@ type Event struct {
 // The events of a batch come in one call: by id, and then oldest first.
 type Sink func(ctx context.Context, events []Event) error
 
-// emitter returns the step that hands the changes' events to the sink, or nil if
-// there are none.
-func (r *WriteRepository[T]) emitter(op storage.Op, changes []*change[T]) txn.Work {
-	if !slices.ContainsFunc(changes, func(c *change[T]) bool { return c.state.HasEvents() }) {
+func hasEvents[T any](c *change[T]) bool { return len(c.events) > 0 }
+
+// emit hands the events of changes that have been stored to the sink.
+func (r *WriteRepository[T]) emit(ctx context.Context, op storage.Op, changes []*change[T]) error {
+	var events []Event
+	for _, c := range changes {
+		version, _ := storage.Int(c.stored.Row[r.schema.Version])
+		if op == storage.Delete {
+			version++
+		}
+		for _, data := range c.events {
+			events = append(events, Event{Aggregate: r.name, ID: r.schema.Key(c.stored).String(), Version: version, Data: data})
+		}
+	}
+	if len(events) == 0 {
 		return nil
 	}
-	return func(ctx context.Context) error {
-		var events []Event
-		for _, c := range freshIn(changes) {
-			version := c.versionAfter(op)
-			if op == storage.Delete {
-				version++
-			}
-			for _, data := range c.state.Events() {
-				events = append(events, Event{Aggregate: r.name, ID: storage.Text(c.key()), Version: version, Data: data})
-			}
-		}
-		if len(events) == 0 {
-			return nil
-		}
-		if err := r.sink(ctx, events); err != nil {
-			return fmt.Errorf("store the events of %s: %w", r.name, err)
-		}
-		return nil
+	if err := r.sink(ctx, events); err != nil {
+		return fmt.Errorf("store the events of %s: %w", r.name, err)
 	}
+	return nil
 }

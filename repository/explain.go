@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/lockstep/lockstep/domain"
+	"github.com/lockstep/lockstep/repository/internal/mapper"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
@@ -14,9 +14,9 @@ import (
 type Explanation[T any] struct {
 	// Gone says that there is no row, or none that this role may see.
 	Gone bool
-	// Suppressed says that the row is still at our version. So no other writer
-	// caused the conflict: a trigger or a row policy turned the write down, and a
-	// retry will not help.
+	// Suppressed says that the stored aggregate is still the one that we loaded, and
+	// that no deadlock or the like ended our write. So no other writer caused the conflict:
+	// a trigger or a row policy turned the write down, and a retry will not help.
 	Suppressed bool
 	// Version is the stored version, or domain.UnknownVersion if the row is gone.
 	Version int64
@@ -35,46 +35,26 @@ func (r *WriteRepository[T]) Explain(ctx context.Context, a *T) (_ *Explanation[
 	if a == nil {
 		return nil, fmt.Errorf("cannot explain a nil *%s", r.name)
 	}
-	ours := change[T]{a: a, state: r.stateOf(a)}
-	key, err := r.key.parse(ours.state.ID())
+	state := r.stateOf(a)
+	key, err := r.key.keyOf(state.ID())
 	if err != nil {
 		return nil, err
 	}
-	stored, err := r.find(ctx, []any{key})
+	stored, err := r.load(ctx, key, storage.NoLock)
 	if errors.Is(err, domain.ErrNotFound) {
 		return &Explanation[T]{Gone: true, Version: domain.UnknownVersion}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	phantom, err := r.isPhantom(ctx, ours.state, key)
-	if err != nil {
+	e := &Explanation[T]{Suppressed: state.IsStored() && !state.Origin().Aborted && r.isCurrent(state, stored)}
+	if e.Stored, err = r.restore(stored); err != nil {
 		return nil, err
 	}
-	theirs := change[T]{a: stored, state: r.stateOf(stored)}
-	if err := errors.Join(r.encodeRecord(&ours), r.encodeRecord(&theirs)); err != nil {
-		return nil, r.describe("explain", ours.state.ID(), err)
+	ours := mapper.Draft{Base: stored}
+	if err := r.mapper.Encode(r.via.record(a), &ours); err != nil {
+		return nil, r.describe("explain", state.ID(), err)
 	}
-	e := &Explanation[T]{Version: theirs.state.Version(), Stored: stored}
-	e.Suppressed = ours.state.IsStored() && ours.state.Version() == e.Version && !phantom
-	e.Columns = r.differences(&ours, &theirs)
+	e.Version, e.Columns = r.stateOf(e.Stored).Version(), r.mapper.Differences(&ours)
 	return e, nil
-}
-
-// differences names the writable columns and the child tables in which two
-// encodings of an aggregate differ.
-func (r *WriteRepository[T]) differences(ours, theirs *change[T]) (names []string) {
-	for _, i := range r.table.Set(storage.Update) {
-		if !storage.Equal(ours.row[i], theirs.row[i]) {
-			names = append(names, r.table.Columns[i].Name)
-		}
-	}
-	for i, c := range r.collections {
-		var p plan
-		c.diff(&p, nil, theirs.children[i], ours.children[i])
-		if slices.ContainsFunc(p[:], func(rows []storage.Row) bool { return len(rows) > 0 }) {
-			names = append(names, c.table.Name)
-		}
-	}
-	return names
 }

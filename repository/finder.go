@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
-	"slices"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/repository/storage"
@@ -74,12 +73,7 @@ func (r *WriteRepository[T]) Count(ctx context.Context, conds ...Cond) (_ int64,
 	if err != nil || !possible {
 		return 0, errors.Join(err, ctx.Err())
 	}
-	found, err := r.table.Read(ctx, storage.Query{Where: where, View: storage.Count})
-	if err != nil {
-		return 0, err
-	}
-	n, _ := storage.Int(found.Rows[0][0])
-	return n, nil
+	return r.store.Count(ctx, r.schema, storage.Query{Where: where})
 }
 
 // FindPage returns up to limit aggregates that meet the conditions, in id order.
@@ -133,38 +127,15 @@ type Sqlizer = storage.Sqlizer
 // Select returns the aggregates that the caller's own query finds, each once, in
 // its order, ready to be saved. The query uses ? for its parameters, and gives
 // every mapped column under its own name, as "SELECT a.* FROM accounts a JOIN …"
-// does. It must not write. Children are loaded by a second statement. It needs a
-// SQL store.
+// does. It must not write. Children are loaded by a second statement, and an
+// aggregate that no longer meets the query by then is left out. It needs a SQL store.
 func (r *WriteRepository[T]) Select(ctx context.Context, query Sqlizer) (_ []*T, err error) {
 	ctx, call := r.start(ctx, "Select", 0)
 	defer call.End(ctx, &err)
 	if query == nil {
 		return nil, errors.New("the query is nil")
 	}
-	found, err := r.table.Read(ctx, storage.Query{SQL: query})
-	if err != nil {
-		return nil, err
-	}
-	var keys []any
-	seen := make(map[string]bool, len(found.Rows))
-	found.Rows = slices.DeleteFunc(found.Rows, func(row storage.Row) bool {
-		// An outer join leaves rows with no aggregate in them.
-		id := storage.Text(row[storage.ID])
-		if seen[id] || row[storage.ID] == nil {
-			return true
-		}
-		seen[id] = true
-		if key, err := r.key.parse(id); err == nil && len(r.collections) > 0 {
-			keys = append(keys, key)
-		}
-		return false
-	})
-	if len(r.collections) == 0 {
-		return r.handAll(ctx, found)
-	}
-	// The roots are read again, so that each is as old as its children.
-	all, err := r.findAll(ctx, keys)
-	return withoutNil(all), err
+	return r.findWhere(ctx, storage.Query{SQL: query})
 }
 
 func (r *WriteRepository[T]) search(ctx context.Context, q storage.Query, conds []Cond) ([]*T, error) {
@@ -173,11 +144,7 @@ func (r *WriteRepository[T]) search(ctx context.Context, q storage.Query, conds 
 		return nil, errors.Join(err, ctx.Err())
 	}
 	q.Where = where
-	found, err := r.table.Read(ctx, q)
-	if err != nil {
-		return nil, err
-	}
-	return r.handAll(ctx, found)
+	return r.findWhere(ctx, q)
 }
 
 // where encodes the conditions, and reports whether any row could meet them.
@@ -188,7 +155,7 @@ func (r *WriteRepository[T]) where(conds []Cond) (where []storage.Match, possibl
 			return nil, false, fmt.Errorf("%w: the conditions hold more than %d values: split the query", domain.ErrInvalidValue, MaxIn)
 		}
 		m := storage.Match{NotNull: c.notNull}
-		if m.Column, err = findColumn(r.table.Schema, c.column); err != nil {
+		if m.Column, err = r.mapper.Column(c.column); err != nil {
 			return nil, false, err
 		}
 		nulls := 0
@@ -219,10 +186,10 @@ func (r *WriteRepository[T]) comparand(column int, v any) (any, error) {
 	if !rv.IsValid() || rv.Kind() == reflect.Pointer && rv.IsNil() {
 		return nil, nil
 	}
-	switch f := r.fields[column]; {
-	case column == storage.ID:
+	switch f := r.mapper.Field(column); {
+	case column < r.schema.KeyLen:
 		return r.key.parse(fmt.Sprint(reflect.Indirect(rv)))
-	case column == storage.Version:
+	case column == r.schema.Version:
 		if version, ok := storage.Int(fmt.Sprint(reflect.Indirect(rv))); ok {
 			return version, nil
 		}

@@ -2,11 +2,11 @@ package repository
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/rootstate"
-	"github.com/lockstep/lockstep/internal/txn"
+	"github.com/lockstep/lockstep/repository/internal/mapper"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
@@ -26,41 +26,61 @@ func (r *WriteRepository[T]) ForceDelete(ctx context.Context, ids []domain.ID[T]
 	if err != nil {
 		return 0, err
 	}
-	slices.SortFunc(keys, storage.Compare)
-	keys = slices.Compact(keys)
-	err = txn.Atomic(ctx, r.store, func(ctx context.Context) error {
-		at, err := r.table.LockVersions(ctx, keys)
+	err = r.store.Atomic(ctx, func(ctx context.Context) error {
+		blind := len(r.schema.Children) == 0
+		found, err := r.store.Read(ctx, r.schema, storage.Query{Keys: inOrder(keys), Lock: storage.Exclusive, VersionsOnly: blind})
 		if err != nil {
 			return err
 		}
-		var changes []*change[T]
-		for _, key := range keys {
-			id := storage.Text(key)
-			text, exists := at[id]
-			if !exists {
-				continue
+		var drafts []*mapper.Draft
+		byKey := r.schema.ByKey(found)
+		for _, key := range inOrder(keys) {
+			if stored := byKey[key]; stored != nil {
+				if _, err := r.stateFor(stored); err != nil {
+					return r.describe("delete", key.String(), err)
+				}
+				drafts = append(drafts, &mapper.Draft{Base: stored, Blind: blind})
 			}
-			version, err := r.versionIn(storage.Row{key, text})
-			if err != nil {
-				return r.describe("delete", id, err)
-			}
-			c := &change[T]{state: new(rootstate.Stored(id, version, rootstate.Notes{}))}
-			if err := r.encodeChange(storage.Delete, c); err != nil {
-				return err
-			}
-			changes = append(changes, c)
 		}
-		if err := r.apply(ctx, storage.Write{Op: storage.Delete, Locked: true}, changes, nil); err != nil {
-			return err
+		if deleted = len(drafts); deleted == 0 {
+			return nil
 		}
-		if i := slices.IndexFunc(changes, (*change[T]).isStale); i >= 0 {
-			return changes[i].conflict // a trigger or a row policy kept the row
+		result, err := r.store.Apply(ctx, r.mapper.Plan(storage.Delete, drafts))
+		if err == nil && len(result.Stale) > 0 { // a trigger or a row policy kept the row
+			state, _ := r.stateFor(drafts[result.Stale[0]].Base)
+			return r.conflict(&state)
 		}
-		deleted = len(changes)
-		return nil
+		return err
 	})
 	if err != nil {
 		return 0, err
 	}
 	return deleted, nil
+}
+
+// upsertWithChildren writes the roots first. That locks them, and shows which children
+// they have. It needs a transaction.
+func (r *WriteRepository[T]) upsertWithChildren(ctx context.Context, changes []*change[T]) (storage.Result, error) {
+	plan := r.mapper.Plan(storage.Upsert, draftsOf(changes))
+	plan.Steps = plan.Steps[:1]
+	roots, err := r.store.Apply(ctx, plan)
+	if err != nil {
+		return roots, err
+	}
+	drafts := make([]*mapper.Draft, len(changes))
+	for i, c := range changes {
+		drafts[i] = &mapper.Draft{Base: roots.Stored[i], Blind: true}
+		if err := r.mapper.Encode(c.record, drafts[i]); err != nil {
+			return roots, r.describe("write", c.state.ID(), err)
+		}
+		drafts[i].Next.Row, drafts[i].Blind = slices.Clone(roots.Stored[i].Row), false
+	}
+	if plan = r.mapper.Plan(storage.Update, drafts); len(plan.Steps) == 1 {
+		return roots, nil
+	}
+	result, err := r.store.Apply(ctx, plan)
+	if err == nil && len(result.Stale) > 0 {
+		err = fmt.Errorf("%w: children were changed without their root", domain.ErrConflict)
+	}
+	return result, err
 }

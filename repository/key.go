@@ -21,10 +21,25 @@ const (
 	// IntegerKey ids are 64-bit integers that the application chooses.
 	IntegerKey
 	// SerialKey ids are 64-bit integers that the database chooses when it
-	// inserts an aggregate that has none. On SQLite the column needs AUTOINCREMENT,
-	// or deletes are refused: a later row would get the same id.
+	// inserts an aggregate that has none.
 	SerialKey
 )
+
+func (k KeyKind) kind() storage.Kind {
+	if k == IntegerKey || k == SerialKey {
+		return storage.IntKind
+	}
+	return storage.TextKind
+}
+
+// keyOf returns the key for an id.
+func (k KeyKind) keyOf(id string) (storage.Key, error) {
+	value, err := k.parse(id)
+	if err != nil {
+		return "", err
+	}
+	return storage.KeyOf(value), nil
+}
 
 // parse returns the column's value for an id.
 func (k KeyKind) parse(id string) (any, error) {

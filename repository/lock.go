@@ -32,40 +32,21 @@ func (r *WriteRepository[T]) findLocked(ctx context.Context, id domain.ID[T], lo
 	if txn.From(ctx) == nil {
 		return nil, errNoUnit
 	}
-	keys, err := r.keyOf(id)
+	key, err := r.keyOf(id)
 	if err != nil {
 		return nil, err
 	}
-	q := storage.Query{Keys: keys, Lock: lock}
-	if lock == storage.Exclusive {
-		r.table.Claim(ctx, keys...)
+	a, err := r.find(ctx, key, lock)
+	if lock != storage.ExclusiveOrSkip || !errors.Is(err, domain.ErrNotFound) {
+		return a, err
 	}
-	if len(r.collections) > 0 {
-		// A statement that waited for the root would see the children of before.
-		q.View = storage.Versions
-	}
-	locked, err := r.table.Read(ctx, q)
-	switch {
-	case err != nil:
+	if _, err := r.load(ctx, key, storage.NoLock); err != nil {
 		return nil, err
-	case len(locked.Rows) == 0 && lock == storage.ExclusiveOrSkip:
-		if _, err := r.find(ctx, keys); err != nil {
-			return nil, err
-		}
-		return nil, r.describe("lock", string(id), domain.ErrLocked)
-	case q.View == storage.Whole:
-		return r.only(ctx, keys[0], locked)
-	case len(locked.Rows) == 0:
-		return nil, r.notFound(string(id))
 	}
-	a, err := r.find(ctx, keys)
-	if err == nil && !locked.Versions().Fits(storage.Row{keys[0], r.stateOf(a).Version()}) {
-		return nil, r.conflict(r.stateOf(a)) // the transaction's snapshot is older than the lock
-	}
-	return a, err
+	return nil, r.describe("lock", string(id), domain.ErrLocked)
 }
 
-// Verify holds an aggregate that was only read at its version until the unit of
+// Verify keeps an aggregate that was only read as it is until the unit of
 // work ends, for a decision that rests on it but changes another. If it has
 // already changed, the result is a *domain.OptimisticLockError. Outside a unit of
 // work it is an error.
@@ -75,40 +56,33 @@ func (r *WriteRepository[T]) Verify(ctx context.Context, a *T) (err error) {
 	if txn.From(ctx) == nil {
 		return errNoUnit
 	}
-	key, err := r.storedKey("verify", a)
-	if err != nil {
-		return err
-	}
-	state := r.stateOf(a)
-	found, err := r.table.Read(ctx, storage.Query{Keys: []any{key}, Lock: storage.Shared, View: storage.Versions})
-	if err != nil {
-		return err
-	}
-	phantom, err := r.isPhantom(ctx, state, key)
-	if err != nil {
-		return err
-	}
-	if phantom || !found.Versions().Fits(storage.Row{key, state.Version()}) {
-		stale := r.conflict(state)
-		if len(found.Rows) > 0 {
-			if stale.Actual, err = r.versionIn(found.Rows[0]); err != nil {
-				return r.describe("verify", state.ID(), err)
-			}
-		}
-		call.Guarded(ctx, 1, stale)
-		return stale
-	}
-	call.Guarded(ctx, 1)
-	return nil
-}
-
-func (r *WriteRepository[T]) storedKey(verb string, a *T) (any, error) {
 	if a == nil {
-		return nil, fmt.Errorf("cannot %s a nil *%s", verb, r.name)
+		return fmt.Errorf("cannot verify a nil *%s", r.name)
 	}
 	state := r.stateOf(a)
 	if !state.IsStored() {
-		return nil, r.describe(verb, state.ID(), errNeverSaved)
+		return r.describe("verify", state.ID(), errNeverSaved)
 	}
-	return r.key.parse(state.ID())
+	key, err := r.key.keyOf(state.ID())
+	if err != nil {
+		return err
+	}
+	stored, err := r.load(ctx, key, storage.Shared)
+	if err != nil && !errors.Is(err, domain.ErrNotFound) {
+		return err
+	}
+	if stored != nil && r.isCurrent(state, stored) {
+		call.Guarded(ctx, 1)
+		return nil
+	}
+	stale := r.conflict(state)
+	if stored != nil {
+		now, err := r.stateFor(stored)
+		if err != nil {
+			return r.describe("verify", state.ID(), err)
+		}
+		stale.Actual = now.Version()
+	}
+	call.Guarded(ctx, 1, stale)
+	return stale
 }

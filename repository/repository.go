@@ -7,9 +7,10 @@ import (
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/scoped"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/monitor"
+	"github.com/lockstep/lockstep/repository/internal/hotkey"
+	"github.com/lockstep/lockstep/repository/internal/mapper"
 	"github.com/lockstep/lockstep/repository/storage"
 	"github.com/lockstep/lockstep/unitofwork"
 )
@@ -18,11 +19,14 @@ const (
 	// MaxBatch is the most aggregates, or ids, that one call takes.
 	MaxBatch = 10_000_000
 	// MaxIn is the most values that the conditions of one finder take.
-	MaxIn = scoped.MaxKeys
+	MaxIn = storage.MaxValues
 )
 
 // Store is where rows are kept: see packages postgresbatch, dbal and inmemory.
-type Store = storage.Store
+type Store interface {
+	unitofwork.Beginner
+	storage.Store
+}
 
 // Config tunes a repository. Its zero value is the default.
 type Config struct {
@@ -34,6 +38,10 @@ type Config struct {
 	// constraints and triggers see only the last state. So a read-only field is as
 	// it was before the first of them: decide on none that follows from the others.
 	Combine bool
+	// SkipUnchanged has a save of an aggregate with no change and no events check
+	// the guard and leave the version. BeforeSave is then not called. By default such
+	// a save raises the version, which is how callers take turns on an aggregate.
+	SkipUnchanged bool
 	// Sink receives the events that aggregates record. Without one, saving an
 	// aggregate that has events is an error.
 	Sink Sink
@@ -45,21 +53,21 @@ type Config struct {
 // the aggregate's version. Every method joins the unit of work in its context,
 // if there is one. It is safe for concurrent use: make one for each type.
 type WriteRepository[T any] struct {
-	layout
-	name        string
-	store       Store
-	system      string
-	root        []int
-	key         KeyKind
-	via         State[T]
-	collections []*collection
-	beforeSave  func(*T)
+	name       string
+	store      *txn.Store
+	system     string
+	mapper     *mapper.Mapper
+	schema     *storage.Schema
+	root       []int
+	key        KeyKind
+	via        State[T]
+	beforeSave func(*T)
 
-	policy  txn.Policy
-	combine bool
-	sink    Sink
-	hooks   monitor.Hooks
-	queues  queues
+	policy                 txn.Policy
+	combine, skipUnchanged bool
+	sink                   Sink
+	hooks                  monitor.Hooks
+	queues                 hotkey.Queues[*decision[T]]
 }
 
 // New returns the repository of T in store. A nil cfg means the defaults.
@@ -70,14 +78,14 @@ func New[T any, P domain.Aggregate[T]](store Store, m Mapping[T], cfg *Config) (
 	if cfg == nil {
 		cfg = &Config{}
 	}
-	r := &WriteRepository[T]{name: reflect.TypeFor[T]().String(), store: store, combine: cfg.Combine, sink: cfg.Sink, hooks: cfg.Hooks}
-	db, err := txn.DatabaseOf(store)
+	r := &WriteRepository[T]{name: reflect.TypeFor[T]().String(), combine: cfg.Combine, skipUnchanged: cfg.SkipUnchanged, sink: cfg.Sink, hooks: cfg.Hooks}
+	source, err := txn.SourceOf(store)
 	if err == nil {
-		r.system = db.System
+		r.store, r.system = txn.NewStore(source, store), store.Database().System
 		r.policy, err = txn.Policy(cfg.Retry).Resolve()
 	}
 	if err == nil {
-		err = r.bind(m)
+		err = r.bind(store, m)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("repository of %s: %w", r.name, err)
@@ -87,7 +95,7 @@ func New[T any, P domain.Aggregate[T]](store Store, m Mapping[T], cfg *Config) (
 
 // start begins a public call on size aggregates.
 func (r *WriteRepository[T]) start(ctx context.Context, name string, size int) (context.Context, observe.Call) {
-	return observe.Start(ctx, &r.hooks, monitor.Operation{Name: name, Aggregate: r.name, Table: r.table.Name, System: r.system, Size: size})
+	return observe.Start(ctx, &r.hooks, monitor.Operation{Name: name, Aggregate: r.name, Table: r.schema.Name, System: r.system, Size: size})
 }
 
 func checkSize(n int) error {
@@ -95,4 +103,9 @@ func checkSize(n int) error {
 		return fmt.Errorf("a batch of %d is over the limit of %d: split it, in one unit of work if it must be atomic", n, MaxBatch)
 	}
 	return nil
+}
+
+// describe says which aggregate an error is about.
+func (r *WriteRepository[T]) describe(verb, id string, err error) error {
+	return fmt.Errorf("%s %s %.200q: %w", verb, r.name, id, err)
 }

@@ -9,12 +9,12 @@ import (
 )
 
 // Save inserts a new aggregate at version 1, or updates a stored one and raises
-// its version by 1. It writes every writable column, zero values included.
+// its version by 1. An update writes only the columns and children that were changed.
 //
-// If the row has changed or gone since a was loaded, or a new aggregate's id is
-// taken, it writes nothing and returns a *domain.OptimisticLockError. Any other
-// unique key gives a *domain.DuplicateError. After a save, a has the database's
-// read-only columns, and its times are in UTC, to the microsecond.
+// If the stored aggregate is no longer the one that a was loaded from, or a new
+// aggregate's id is taken, it writes nothing and returns a *domain.OptimisticLockError.
+// Any other unique key gives a *domain.DuplicateError. After a save, a is what a
+// load would give.
 func (r *WriteRepository[T]) Save(ctx context.Context, a *T) (err error) {
 	ctx, call := r.start(ctx, "Save", 1)
 	defer call.End(ctx, &err)
@@ -55,7 +55,7 @@ func (r *WriteRepository[T]) BatchDelete(ctx context.Context, as []*T) error {
 func (r *WriteRepository[T]) BatchUpdateSkipConflicts(ctx context.Context, as []*T) (skipped []*T, err error) {
 	ctx, call := r.start(ctx, "BatchUpdateSkipConflicts", len(as))
 	defer call.End(ctx, &err)
-	stale, err := r.write(ctx, call, storage.Write{Op: storage.Update, Partial: true}, as)
+	stale, err := r.write(ctx, call, writing{op: storage.Update, partial: true}, as)
 	for _, c := range stale {
 		skipped = append(skipped, c.a)
 	}
@@ -69,25 +69,17 @@ func (r *WriteRepository[T]) batch(ctx context.Context, name string, op storage.
 }
 
 func (r *WriteRepository[T]) writeOne(ctx context.Context, call observe.Call, op storage.Op, a *T) error {
-	stale, err := r.write(ctx, call, storage.Write{Op: op}, []*T{a})
+	stale, err := r.write(ctx, call, writing{op: op}, []*T{a})
 	if len(stale) > 0 {
-		return stale[0].conflict
+		return r.conflict(stale[0].state)
 	}
 	return err
 }
 
 func (r *WriteRepository[T]) writeAll(ctx context.Context, call observe.Call, op storage.Op, as []*T) error {
-	stale, err := r.write(ctx, call, storage.Write{Op: op}, as)
+	stale, err := r.write(ctx, call, writing{op: op}, as)
 	if len(stale) > 0 {
-		return &domain.BatchError{Conflicts: conflictsOf(stale)}
+		return &domain.BatchError{Conflicts: r.conflicts(stale)}
 	}
 	return err
-}
-
-func conflictsOf[T any](stale []*change[T]) []*domain.OptimisticLockError {
-	conflicts := make([]*domain.OptimisticLockError, len(stale))
-	for i, c := range stale {
-		conflicts[i] = c.conflict
-	}
-	return conflicts
 }

@@ -2,9 +2,9 @@ package repository
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -19,7 +19,8 @@ var errNoDecide = errors.New("the decide function is nil")
 // a conflict it loads and decides again, as Config.Retry says, so decide should
 // have no other effect. An error from decide is returned as it is, not retried,
 // and nothing is written. Inside a unit of work it tries once, and leaves the
-// retry to the outermost RunWithRetry.
+// retry to the outermost RunWithRetry. In a joined transaction, which nothing else
+// retries, it locks the row and tries again by itself.
 //
 // Uncontended, it is two round trips and no transaction. Calls on one id take
 // turns within the process, and a retry locks the row, so that a busy aggregate
@@ -30,26 +31,26 @@ func (r *WriteRepository[T]) Update(ctx context.Context, id domain.ID[T], decide
 	if decide == nil {
 		return nil, errNoDecide
 	}
-	keys, err := r.keyOf(id)
+	key, err := r.keyOf(id)
 	if err != nil {
 		return nil, err
 	}
-	alone := func(ctx context.Context, attempt *txn.Attempt) (err error) {
-		if a, err = r.find(ctx, keys); err != nil {
+	u := update{keys: []storage.Key{key}, try: func(ctx context.Context, attempt *txn.Attempt, lock storage.Lock) (err error) {
+		if a, err = r.find(ctx, key, lock); err != nil {
 			return err
 		}
 		if err := r.decide(a, decide); err != nil {
-			return attempt.Final(err)
+			return final(ctx, attempt, err)
 		}
 		return r.writeOne(ctx, call, storage.Update, a)
-	}
+	}}
 	switch {
 	case txn.From(ctx) != nil:
-		err = alone(ctx, nil)
+		err = r.retry(ctx, call, u)
 	case r.combine:
-		err = r.updateCombined(ctx, call, keys, decide, &a, alone)
+		err = r.updateCombined(ctx, call, u, decide, &a)
 	default:
-		err = r.updateQueued(ctx, call, keys, alone)
+		err = r.inTurn(ctx, call, key, func() error { return r.retry(ctx, call, u) })
 	}
 	if err != nil {
 		return nil, err
@@ -57,29 +58,56 @@ func (r *WriteRepository[T]) Update(ctx context.Context, id domain.ID[T], decide
 	return a, nil
 }
 
-// A try is one round of load, decide and save. Its attempt may be nil.
-type try func(ctx context.Context, attempt *txn.Attempt) error
+// An update is a call that may load and decide again.
+type update struct {
+	keys []storage.Key // in order
+	// try is one round of load, decide and save. Its attempt may be nil.
+	try func(ctx context.Context, attempt *txn.Attempt, lock storage.Lock) error
+}
 
-func (r *WriteRepository[T]) updateQueued(ctx context.Context, call observe.Call, keys []any, alone try) error {
-	turn, err := r.queues.enter(ctx, call, keys[0], false)
+// final returns an error that neither the call nor anything around it retries.
+func final(ctx context.Context, attempt *txn.Attempt, err error) error {
+	return attempt.Final(txn.Around(ctx).Final(err))
+}
+
+func (r *WriteRepository[T]) retry(ctx context.Context, call observe.Call, u update) error {
+	scope := txn.From(ctx)
+	if scope != nil && !scope.IsJoined() {
+		return u.try(ctx, nil, storage.NoLock)
+	}
+	return r.policy.Retry(ctx, call, func(attempt *txn.Attempt) error {
+		if scope == nil {
+			return r.tryAlone(ctx, attempt, u)
+		}
+		lock := storage.Exclusive
+		if attempt.Number == 1 {
+			lock = storage.NoLock
+		}
+		err := u.try(ctx, attempt, lock)
+		if scope.Err() != nil { // as after a deadlock
+			return attempt.Final(err)
+		}
+		return err
+	})
+}
+
+// tryAlone makes a try outside any unit of work.
+func (r *WriteRepository[T]) tryAlone(ctx context.Context, attempt *txn.Attempt, u update) error {
+	err := attempt.RunAlone(ctx, r.store, func(ctx context.Context) error { return u.try(ctx, attempt, storage.NoLock) })
+	if err != nil {
+		attempt.Claim(r.schema.Name, u.keys)
+	}
+	return err
+}
+
+// inTurn runs work at the head of the key's queue.
+func (r *WriteRepository[T]) inTurn(ctx context.Context, call observe.Call, key storage.Key, work func() error) error {
+	turn, err := r.queues.Enter(ctx, key, func(since time.Time) { call.Queued(ctx, key.String(), since) })
 	if err != nil {
 		return err
 	}
-	defer turn.leave()
-	return r.policy.Retry(ctx, call, func(attempt *txn.Attempt) error { return r.attempt(ctx, attempt, keys, alone) })
-}
-
-// attempt makes a try outside any unit of work. It needs a transaction only to
-// hold the locks of a retry.
-func (r *WriteRepository[T]) attempt(ctx context.Context, attempt *txn.Attempt, keys []any, try try) error {
-	if attempt.Locks() {
-		return attempt.Run(ctx, r.store, sql.TxOptions{}, func(ctx context.Context) error { return try(ctx, attempt) })
-	}
-	err := try(ctx, attempt)
-	if err != nil {
-		attempt.Claim(txn.Claim{Table: r.table, Keys: keys})
-	}
-	return err
+	defer turn.Leave()
+	return work()
 }
 
 func (r *WriteRepository[T]) decide(a *T, decide func(*T) error) error {
@@ -120,29 +148,28 @@ func (r *WriteRepository[T]) DeleteAt(ctx context.Context, id domain.ID[T], vers
 }
 
 func (r *WriteRepository[T]) writeAt(ctx context.Context, call observe.Call, op storage.Op, id domain.ID[T], version int64, decide func(*T) error) (*T, error) {
-	keys, err := r.keyOf(id)
+	key, err := r.keyOf(id)
 	if err != nil {
 		return nil, err
 	}
-	a, err := r.find(ctx, keys)
+	a, err := r.find(ctx, key, storage.NoLock)
 	if err != nil {
 		return nil, err
 	}
-	attempt := txn.Around(ctx)
 	if state := r.stateOf(a); state.Version() != version {
 		stale := &domain.OptimisticLockError{Aggregate: r.name, ID: state.ID(), Expected: version, Actual: state.Version()}
 		call.Guarded(ctx, 1, stale)
-		return nil, attempt.Final(stale)
+		return nil, final(ctx, nil, stale)
 	}
 	if err := r.decide(a, decide); err != nil {
-		return nil, err
+		return nil, final(ctx, nil, err)
 	}
-	stale, err := r.write(ctx, call, storage.Write{Op: op}, []*T{a})
+	stale, err := r.write(ctx, call, writing{op: op}, []*T{a})
 	switch {
 	case err != nil:
 		return nil, err
 	case len(stale) > 0:
-		return nil, attempt.Final(stale[0].conflict)
+		return nil, final(ctx, nil, r.conflict(stale[0].state))
 	}
 	return a, nil
 }
@@ -160,23 +187,18 @@ func (r *WriteRepository[T]) UpdateMany(ctx context.Context, ids []domain.ID[T],
 	if err != nil {
 		return nil, err
 	}
-	once := func(ctx context.Context, attempt *txn.Attempt) (err error) {
-		if as, err = r.findAll(ctx, keys); err != nil {
+	err = r.retry(ctx, call, update{keys: sorted, try: func(ctx context.Context, attempt *txn.Attempt, lock storage.Lock) (err error) {
+		if as, err = r.findAll(ctx, keys, lock); err != nil {
 			return err
 		}
 		if i := slices.Index(as, nil); i >= 0 {
 			return r.notFound(string(ids[i]))
 		}
 		if err := r.decideMany(as, decide); err != nil {
-			return attempt.Final(err)
+			return final(ctx, attempt, err)
 		}
 		return r.writeAll(ctx, call, storage.Update, as)
-	}
-	if txn.From(ctx) != nil {
-		err = once(ctx, nil)
-	} else {
-		err = r.policy.Retry(ctx, call, func(attempt *txn.Attempt) error { return r.attempt(ctx, attempt, sorted, once) })
-	}
+	}})
 	if err != nil {
 		return nil, err
 	}
@@ -184,18 +206,18 @@ func (r *WriteRepository[T]) UpdateMany(ctx context.Context, ids []domain.ID[T],
 }
 
 // distinctKeys returns the keys of ids, in their order and in locking order.
-func (r *WriteRepository[T]) distinctKeys(ids []domain.ID[T]) (keys, sorted []any, err error) {
+func (r *WriteRepository[T]) distinctKeys(ids []domain.ID[T]) (keys, sorted []storage.Key, err error) {
 	if err := checkSize(len(ids)); err != nil {
 		return nil, nil, err
 	}
-	keys = make([]any, len(ids))
+	keys = make([]storage.Key, len(ids))
 	for i, id := range ids {
-		if keys[i], err = r.key.parse(string(id)); err != nil {
-			return nil, nil, r.notFound(string(id))
+		if keys[i], err = r.keyOf(id); err != nil {
+			return nil, nil, err
 		}
 	}
 	sorted = slices.Clone(keys)
-	slices.SortFunc(sorted, storage.Compare)
+	slices.Sort(sorted)
 	for i := 1; i < len(sorted); i++ {
 		if sorted[i] == sorted[i-1] {
 			return nil, nil, r.twice(sorted[i])

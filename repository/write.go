@@ -2,177 +2,136 @@ package repository
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
-// write is the one way by which aggregates reach the store. It returns those
-// that were stale, in the order given; unless w is partial, it then wrote nothing.
-func (r *WriteRepository[T]) write(ctx context.Context, call observe.Call, w storage.Write, as []*T) ([]*change[T], error) {
-	changes, err := r.prepare(ctx, w.Op, as)
+// writing says what a call does to its aggregates.
+type writing struct {
+	op      storage.Op
+	partial bool // it writes the fresh ones even if others are stale
+}
+
+// write is the way by which aggregates reach the store: it encodes them, applies the
+// plan, and moves them on to what was stored. It returns those that were stale, in the
+// order given; unless the call is partial, it then wrote nothing.
+func (r *WriteRepository[T]) write(ctx context.Context, call observe.Call, w writing, as []*T) (stale []*change[T], err error) {
+	changes, err := r.prepare(ctx, w.op, as)
 	if err != nil {
 		return nil, err
 	}
 	if len(changes) == 0 {
 		return nil, ctx.Err()
 	}
-	var last txn.Work
-	if emit := r.emitter(w.Op, changes); emit != nil {
-		// What the sink leaves for after the commit finds the aggregates saved.
-		last = func(ctx context.Context) error {
-			if err := emit(ctx); err != nil {
-				return err
-			}
-			return r.advanceAll(ctx, w.Op, changes)
-		}
+	if slices.ContainsFunc(changes, hasEvents) || w.op == storage.Upsert && len(r.schema.Children) > 0 {
+		err = r.store.Atomic(ctx, func(ctx context.Context) (err error) {
+			stale, err = r.apply(ctx, w, changes)
+			return err
+		})
+	} else {
+		stale, err = r.apply(ctx, w, changes)
 	}
-	if err := r.apply(ctx, w, changes, last); err != nil {
+	for _, c := range changes {
+		c.state.SetAborted(err != nil)
+	}
+	if err != nil {
 		return nil, err
 	}
-	var stale []*change[T]
-	for _, c := range changes {
-		if c.conflict != nil {
-			stale = append(stale, c)
-		}
-	}
 	slices.SortFunc(stale, func(a, b *change[T]) int { return a.place - b.place })
-	if w.Op != storage.Upsert {
-		call.Guarded(ctx, len(changes), conflictsOf(stale)...)
+	if w.op != storage.Upsert {
+		call.Guarded(ctx, len(changes), r.conflicts(stale)...)
 	}
-	if last != nil || len(stale) > 0 && !w.Partial {
-		return stale, nil
-	}
-	return stale, r.advanceAll(ctx, w.Op, changes)
+	return stale, nil
 }
 
-// errStale rolls back the part of a write that was made before a miss showed.
-var errStale = errors.New("stale")
-
-// apply writes the changes, their children and, through emit, their events, all
-// or nothing. It marks the stale changes, and leaves the aggregates as they are.
-func (r *WriteRepository[T]) apply(ctx context.Context, w storage.Write, changes []*change[T], emit txn.Work) error {
-	if w.Op == storage.Update || w.Op == storage.Delete {
-		if txn.From(ctx).Attempt() != nil {
-			r.table.Claim(ctx, keysIn(changes)...)
-		}
-		if err := r.markPhantoms(ctx, changes); err != nil {
-			return err
-		}
+func (r *WriteRepository[T]) apply(ctx context.Context, w writing, changes []*change[T]) (stale []*change[T], err error) {
+	var result storage.Result
+	if w.op == storage.Upsert && len(r.schema.Children) > 0 {
+		result, err = r.upsertWithChildren(ctx, changes)
+	} else {
+		plan := r.mapper.Plan(w.op, draftsOf(changes))
+		plan.Partial = w.partial
+		result, err = r.store.Apply(ctx, plan)
 	}
-	fresh := freshIn(changes)
-	if len(fresh) == 0 {
-		return nil
+	for _, i := range result.Stale {
+		stale = append(stale, changes[i])
 	}
-	w.Rows = make([]storage.Row, len(fresh))
-	for i, c := range fresh {
-		w.Rows[i] = c.row
+	if err != nil || len(stale) == len(changes) || len(stale) > 0 && !w.partial {
+		return stale, err
 	}
-	doomed := len(fresh) < len(changes) && !w.Partial
-	if emit == nil && !doomed {
-		if whole, ok := r.withChildren(w, fresh); ok && r.table.Atomic(ctx, whole) {
-			return r.writeRoots(ctx, whole, fresh)
-		}
-	}
-	err := r.applyInSteps(ctx, w, changes, emit)
-	if errors.Is(err, errStale) {
-		return nil
-	}
-	return err
-}
-
-func (r *WriteRepository[T]) applyInSteps(ctx context.Context, w storage.Write, changes []*change[T], emit txn.Work) error {
-	roots := func(ctx context.Context) error { return r.writeRoots(ctx, w, freshIn(changes)) }
-	children := func(ctx context.Context) error { return r.writeChildren(ctx, freshIn(changes)) }
-	steps := []txn.Work{roots, children, emit}
-	if w.Op == storage.Delete && len(r.collections) > 0 {
-		// Children go first, for their foreign keys, but not before the guard.
-		guard := func(ctx context.Context) error { return r.guard(ctx, freshIn(changes)) }
-		if w.Locked {
-			guard = nil
-		}
-		w.Locked = true
-		steps = []txn.Work{guard, children, roots, emit}
-	}
-	return txn.Atomic(ctx, r.store, func(ctx context.Context) error {
-		for _, step := range steps {
-			if step == nil {
-				continue
-			}
-			if err := step(ctx); err != nil {
-				return err
-			}
-			if !w.Partial && slices.ContainsFunc(changes, (*change[T]).isStale) {
-				return errStale
-			}
-		}
-		return nil
-	})
-}
-
-func (c *change[T]) isStale() bool { return c.conflict != nil }
-
-func freshIn[T any](changes []*change[T]) []*change[T] {
-	if !slices.ContainsFunc(changes, (*change[T]).isStale) {
-		return changes
-	}
-	return slices.DeleteFunc(slices.Clone(changes), (*change[T]).isStale)
-}
-
-func keysIn[T any](changes []*change[T]) []any {
-	keys := make([]any, len(changes))
 	for i, c := range changes {
-		keys[i] = c.key()
+		c.stored = result.Stored[i]
 	}
-	return keys
-}
-
-func (r *WriteRepository[T]) markPhantoms(ctx context.Context, changes []*change[T]) error {
+	if len(stale) > 0 {
+		changes = slices.DeleteFunc(slices.Clone(changes), func(c *change[T]) bool { return c.stored == nil })
+	}
+	if err := r.emit(ctx, w.op, changes); err != nil {
+		return nil, err
+	}
+	// This is before the commit, so that what the sink leaves for after it finds them saved.
 	for _, c := range changes {
-		if phantom, err := r.isPhantom(ctx, c.state, c.key()); err != nil {
-			return err
-		} else if phantom {
-			c.conflict = r.conflict(c.state)
+		if failed := r.advance(ctx, w.op, c); err == nil {
+			err = failed
 		}
 	}
-	return nil
+	return stale, err
 }
 
-// writeRoots makes the guarded write, and puts what it returned into the rows.
-func (r *WriteRepository[T]) writeRoots(ctx context.Context, w storage.Write, changes []*change[T]) error {
-	returned := r.table.Returned(w)
-	out, err := r.table.Write(ctx, w)
-	if err != nil {
-		return err
+// advance moves an aggregate on to the state that was stored.
+func (r *WriteRepository[T]) advance(ctx context.Context, op storage.Op, c *change[T]) (err error) {
+	before, scope := *c.state, txn.From(ctx)
+	after := rootstate.Stored(before.ID(), before.Version(), before.Origin())
+	if op != storage.Delete {
+		after, err = r.refresh(c)
 	}
-	for _, i := range out.Missed {
-		changes[i].conflict = r.conflict(changes[i].state)
+	if after.IsStored() {
+		*c.state = after
 	}
-	for i, values := range out.Returned {
-		putReturned(changes[i].row, returned, values)
+	if scope != nil {
+		scope.Saved(c.state, before)
 	}
-	return nil
+	switch {
+	case err == nil:
+		return nil
+	case scope == nil:
+		// Any other error would tell the caller that nothing was written.
+		err = fmt.Errorf("%w: %w", domain.ErrOutcomeUnknown, err)
+	default:
+		scope.Doom(err)
+	}
+	return r.describe("read back", c.state.ID(), err)
 }
 
-func putReturned(row storage.Row, columns []int, values storage.Row) {
-	for i, value := range values {
-		row[columns[i]] = value
+// refresh makes the aggregate what a load would give, and returns its new Root.
+func (r *WriteRepository[T]) refresh(c *change[T]) (rootstate.State, error) {
+	state, err := r.stateFor(c.stored)
+	if err == nil {
+		err = r.mapper.Refresh(c.record, &c.Draft, c.stored)
 	}
+	if err == nil {
+		err = r.via.absorb(c.a, c.record)
+	}
+	return state, err
 }
 
-// guard locks the changes' rows and marks those that are stale.
-func (r *WriteRepository[T]) guard(ctx context.Context, changes []*change[T]) error {
-	at, err := r.table.LockVersions(ctx, keysIn(changes))
-	if err != nil {
-		return err
+func (r *WriteRepository[T]) conflict(state *rootstate.State) *domain.OptimisticLockError {
+	id := state.ID()
+	if key, err := r.key.keyOf(id); err == nil {
+		id = key.String()
 	}
-	for _, c := range changes {
-		if !at.Fits(c.row) {
-			c.conflict = r.conflict(c.state)
-		}
+	return &domain.OptimisticLockError{Aggregate: r.name, ID: id, Expected: state.Version(), Actual: domain.UnknownVersion}
+}
+
+func (r *WriteRepository[T]) conflicts(stale []*change[T]) []*domain.OptimisticLockError {
+	conflicts := make([]*domain.OptimisticLockError, len(stale))
+	for i, c := range stale {
+		conflicts[i] = r.conflict(c.state)
 	}
-	return nil
+	return conflicts
 }

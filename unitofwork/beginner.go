@@ -1,31 +1,31 @@
 package unitofwork
 
-import "github.com/lockstep/lockstep/internal/txn"
+import (
+	"context"
+	"database/sql"
 
-// The types in this file matter only to those who write a store.
+	"github.com/lockstep/lockstep/repository/storage"
+)
+
+// The types in this file matter only to those who write or wrap a store.
 
 // Beginner starts transactions. Every store is one.
-//
-//	Begin(ctx context.Context, opts sql.TxOptions) (Tx, error)
-//	Database() Database
-type Beginner = txn.Beginner
+type Beginner interface {
+	Begin(ctx context.Context, opts sql.TxOptions) (Tx, error)
+	Database() Database
+}
 
 // Database says where a store keeps its rows. Stores with equal values can
 // share a transaction.
-//
-//	System string // "postgresql", for monitoring
-//	Handle any    // comparable, such as the *sql.DB
-type Database = txn.Database
+type Database struct {
+	// System is for monitoring, such as "postgresql".
+	System string
+	// Handle is comparable, such as the *sql.DB.
+	Handle any
+}
 
-// Tx is a store's open transaction. Rollback may be called at any time, from any
-// goroutine and more than once; the other calls come one at a time. Savepoints
-// are known by their depth, from 1, and both Release and RollbackTo end one.
-// IsConflict recognises a deadlock or the like in the caller's own statements.
-//
-//	Commit(ctx context.Context) error
-//	Rollback() error
-//	Savepoint(ctx context.Context, depth int) error
-//	Release(ctx context.Context, depth int) error
-//	RollbackTo(ctx context.Context, depth int) error
-//	IsConflict(err error) bool
-type Tx = txn.Tx
+// Tx is a store's open transaction. Every read and write of a unit of work goes
+// through it, so a wrapper that embeds one stays in the transaction.
+type Tx interface {
+	storage.Tx
+}

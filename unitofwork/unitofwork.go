@@ -63,7 +63,7 @@ type Config struct {
 
 // A UnitOfWork runs functions in transactions. It is safe for concurrent use.
 type UnitOfWork struct {
-	store   Beginner
+	source  txn.Source
 	system  string
 	opts    sql.TxOptions
 	policy  txn.Policy
@@ -77,10 +77,9 @@ func New(store Beginner, cfg *Config) *UnitOfWork {
 	if cfg == nil {
 		cfg = &Config{}
 	}
-	u := &UnitOfWork{store: store, hooks: cfg.Hooks, opts: sql.TxOptions{Isolation: cfg.Isolation, ReadOnly: cfg.ReadOnly}}
-	var db Database
-	if db, u.invalid = txn.DatabaseOf(store); u.invalid == nil {
-		u.system = db.System
+	u := &UnitOfWork{hooks: cfg.Hooks, opts: sql.TxOptions{Isolation: cfg.Isolation, ReadOnly: cfg.ReadOnly}}
+	if u.source, u.invalid = txn.SourceOf(store); u.invalid == nil {
+		u.system = store.Database().System
 		u.policy, u.invalid = txn.Policy(cfg.Retry).Resolve()
 	}
 	return u
@@ -95,7 +94,7 @@ func (u *UnitOfWork) Run(ctx context.Context, work func(context.Context) error) 
 	if err := u.check(work); err != nil {
 		return err
 	}
-	return txn.Run(ctx, u.store, u.opts, work)
+	return u.source.Run(ctx, u.opts, work)
 }
 
 // RunWithRetry is [UnitOfWork.Run], repeated while work or the commit ends in a
@@ -103,8 +102,8 @@ func (u *UnitOfWork) Run(ctx context.Context, work func(context.Context) error) 
 // the database to [AfterCommit]. Inside another Run it runs once, since only
 // the outermost can start afresh.
 //
-// A retry first locks the rows that the failed attempt wrote or lost on, so that
-// it cannot lose them again. If work has not come to write them within a second,
+// When a retry loads a row that the failed attempt wrote or lost on, it locks it,
+// so that it cannot lose it again. If work has not come to write it within a second,
 // that attempt counts as a conflict and later ones take no lock.
 func (u *UnitOfWork) RunWithRetry(ctx context.Context, work func(context.Context) error) (err error) {
 	ctx, call := observe.Start(ctx, &u.hooks, monitor.Operation{Name: "RunWithRetry", System: u.system})
@@ -113,10 +112,10 @@ func (u *UnitOfWork) RunWithRetry(ctx context.Context, work func(context.Context
 		return err
 	}
 	if txn.From(ctx) != nil {
-		return txn.Run(ctx, u.store, u.opts, work)
+		return u.source.Run(ctx, u.opts, work)
 	}
 	return u.policy.Retry(ctx, call, func(attempt *txn.Attempt) error {
-		return attempt.Run(ctx, u.store, u.opts, work)
+		return attempt.Run(ctx, u.source, u.opts, work)
 	})
 }
 

@@ -59,7 +59,7 @@ func (a *api) create(w http.ResponseWriter, r *http.Request) error {
 
 func (a *api) get(w http.ResponseWriter, r *http.Request) error {
 	page, err := a.pages.FindByID(r.Context(), pageID(r))
-	if err != nil || httpconflict.NotModified(w, r, page.Version(), nil) {
+	if err != nil || httpconflict.NotModified(w, r, page, nil) {
 		return err
 	}
 	return writePage(w, http.StatusOK, page)
@@ -135,7 +135,7 @@ func badRequest(message string) error {
 }
 
 func writePage(w http.ResponseWriter, status int, page *Page) error {
-	w.Header().Set("ETag", httpconflict.ETag(page.Version()))
+	w.Header().Set("ETag", httpconflict.ETag(page))
 	return writeJSON(w, status, map[string]any{"id": page.ID(), "text": page.Text, "version": page.Version()})
 }
 

@@ -50,7 +50,7 @@ func run(ctx context.Context, listener net.Listener, dsn string) error {
 		}
 		defer os.RemoveAll(dir)
 		dsn = filepath.Join(dir, "pages.db") + "?_pragma=journal_mode(wal)&_pragma=busy_timeout(5000)"
-		// Without AUTOINCREMENT a new page could get a deleted one's id, and its ETags.
+		// Without AUTOINCREMENT a new page could get a deleted one's id, and its links.
 		driver, key = "sqlite", "integer PRIMARY KEY AUTOINCREMENT"
 	}
 	db, err := sqlx.Open(driver, dsn)

@@ -5,9 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/rootstate"
+	"github.com/lockstep/lockstep/repository/storage"
 )
 
 // MaxDepth is documented as unitofwork.MaxDepth.
@@ -16,19 +17,38 @@ const MaxDepth = 1000
 // Work is what runs in a scope.
 type Work = func(ctx context.Context) error
 
+// A Source begins transactions on one database.
+type Source struct {
+	database any
+	begin    func(context.Context, sql.TxOptions) (storage.Tx, error)
+}
+
+// SourceOf returns the source for a unitofwork.Beginner, whose types this package
+// cannot name.
+func SourceOf[T storage.Tx, D comparable](store interface {
+	Begin(context.Context, sql.TxOptions) (T, error)
+	Database() D
+}) (Source, error) {
+	if v := reflect.ValueOf(store); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		return Source{}, errors.New("the store is nil")
+	}
+	begin := func(ctx context.Context, opts sql.TxOptions) (storage.Tx, error) { return store.Begin(ctx, opts) }
+	return Source{store.Database(), begin}, nil
+}
+
 // Run runs work in a transaction, or in a savepoint if ctx already has one.
-func Run(ctx context.Context, store Beginner, opts sql.TxOptions, work Work) error {
-	s, err := begin(ctx, store, opts)
+func (src Source) Run(ctx context.Context, opts sql.TxOptions, work Work) error {
+	s, err := src.open(ctx, opts)
 	if err != nil {
 		return err
 	}
 	return s.run(ctx, work)
 }
 
-// Atomic makes several statements count as one. Like one, if the database
-// refused it, it dooms the scope around it; a stale version does not.
-func Atomic(ctx context.Context, store Beginner, work Work) error {
-	s, err := begin(ctx, store, sql.TxOptions{})
+// Atomic makes several calls count as one. Like one, if the database refused it,
+// it dooms the scope around it; a stale version does not.
+func (src Source) Atomic(ctx context.Context, work Work) error {
+	s, err := src.open(ctx, sql.TxOptions{})
 	if err != nil {
 		return err
 	}
@@ -41,31 +61,35 @@ func Atomic(ctx context.Context, store Beginner, work Work) error {
 
 // Join returns a scope for a transaction that its caller ends, and the function
 // by which the caller says how it ended.
-func Join(ctx context.Context, db Database, tx Tx) (*Scope, func(committed bool)) {
+func Join(ctx context.Context, database any, tx storage.Tx) (*Scope, func(committed bool)) {
 	// The level is unknown, so no nested Run is refused for asking for more.
-	s := newScope(&unit{tx: tx, db: db, isolation: sql.LevelLinearizable, dirty: true}, nil, false)
-	return s, func(committed bool) { s.finish(With(ctx, nil), committed) }
+	s := newScope(&unit{tx: tx, database: database, isolation: sql.LevelLinearizable, joined: true}, nil, false)
+	return s, func(committed bool) {
+		for _, f := range s.close(committed) {
+			f(With(ctx, nil))
+		}
+	}
 }
 
 func newScope(u *unit, parent *Scope, readOnly bool) *Scope {
-	s := &Scope{unit: u, parent: parent, readOnly: readOnly, turn: make(chan struct{}, 1), fate: &rootstate.Fate{}}
+	s := &Scope{unit: u, parent: parent, readOnly: readOnly, turn: make(chan struct{}, 1)}
 	if parent != nil {
-		s.depth, s.readOnly, s.fate.Outer = parent.depth+1, readOnly || parent.readOnly, parent.fate
+		s.depth, s.readOnly = parent.depth+1, readOnly || parent.readOnly
 	}
 	return s
 }
 
-func begin(ctx context.Context, store Beginner, opts sql.TxOptions) (*Scope, error) {
+func (src Source) open(ctx context.Context, opts sql.TxOptions) (*Scope, error) {
 	parent := From(ctx)
 	if parent == nil {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		tx, err := store.Begin(ctx, opts)
+		tx, err := src.begin(ctx, opts)
 		if err != nil {
 			return nil, fmt.Errorf("begin transaction: %w", err)
 		}
-		return newScope(&unit{tx: tx, db: store.Database(), isolation: opts.Isolation}, nil, opts.ReadOnly), nil
+		return newScope(&unit{tx: tx, database: src.database, isolation: opts.Isolation}, nil, opts.ReadOnly), nil
 	}
 	if parent.depth >= MaxDepth {
 		return nil, fmt.Errorf("units of work nest deeper than %d", MaxDepth)
@@ -73,13 +97,13 @@ func begin(ctx context.Context, store Beginner, opts sql.TxOptions) (*Scope, err
 	if opts.Isolation > max(parent.isolation, sql.LevelReadCommitted) {
 		return nil, fmt.Errorf("a nested unit of work cannot raise the isolation level to %v: set it on the outermost", opts.Isolation)
 	}
-	tx, err := parent.Acquire(ctx, store.Database())
+	tx, err := parent.Acquire(ctx, src.database)
 	if err != nil {
 		return nil, err
 	}
 	if err := tx.Savepoint(ctx, parent.depth+1); err != nil {
 		parent.Release(err)
-		return nil, err
+		return nil, WithEnd(ctx, err)
 	}
 	parent.Ran(nil)
 	return newScope(parent.unit, parent, opts.ReadOnly), nil
@@ -105,7 +129,7 @@ func (s *Scope) end(ctx context.Context, err error) error {
 			err = fmt.Errorf("%w: %w", domain.ErrConflict, err)
 		}
 	}
-	after := s.settle(err == nil)
+	after := s.close(err == nil)
 	if held == nil {
 		s.Leave()
 	}
@@ -128,14 +152,14 @@ func (s *Scope) keep(ctx context.Context, held error) error {
 	if s.parent == nil {
 		s.attempt.endLease()
 	}
-	if err := s.unusable(); err != nil {
+	if err := s.Err(); err != nil {
 		return err
 	}
 	if s.parent != nil {
-		return s.tx.Release(ctx, s.depth)
+		return WithEnd(ctx, s.tx.Release(ctx, s.depth))
 	}
 	if err := s.tx.Commit(ctx); err != nil {
-		return fmt.Errorf("commit: %w", err)
+		return fmt.Errorf("commit: %w", WithEnd(ctx, err))
 	}
 	return nil
 }
@@ -161,36 +185,32 @@ func (s *Scope) rollBack(ctx context.Context, cause, held error) {
 	}
 }
 
-func (s *Scope) finish(ctx context.Context, committed bool) {
-	for _, f := range s.settle(committed) {
-		f(ctx)
-	}
-}
-
-// settle records how the scope ended, and returns the functions that are due.
-func (s *Scope) settle(kept bool) []func(context.Context) {
+// close records how the scope ended, and returns the functions that are due.
+func (s *Scope) close(kept bool) []func(context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.state != open {
 		return nil
 	}
-	s.state = committed
-	if !kept {
-		s.state, s.after = rolledBack, nil
-		s.undo()
-	}
 	journal, after := s.journal, s.after
-	s.journal, s.after = nil, nil
-	if s.parent == nil {
+	s.state, s.journal, s.after = committed, nil, nil
+	switch {
+	case !kept:
+		s.state = rolledBack
+		journal.undo()
+	case s.parent == nil:
 		return after
+	default:
+		for state, saves := range journal {
+			s.parent.note(state, saves)
+		}
+		s.parent.after = append(s.parent.after, after...)
 	}
-	s.parent.add(journal...)
-	s.parent.after = append(s.parent.after, after...)
 	return nil
 }
 
-// heir returns the scope that answers for s: s itself, unless it was released.
-func (s *Scope) heir() *Scope {
+// owner returns the scope that answers for s: s itself, unless it was released.
+func (s *Scope) owner() *Scope {
 	for s.state == committed && s.parent != nil {
 		s = s.parent
 	}
@@ -205,7 +225,7 @@ func AfterCommit(ctx context.Context, f func(context.Context)) {
 		return
 	}
 	s.mu.Lock()
-	s = s.heir()
+	s = s.owner()
 	state := s.state
 	if state == open {
 		s.after = append(s.after, f)
@@ -222,4 +242,13 @@ func (s *Scope) TakeAfterCommit() (after []func(context.Context)) {
 	defer s.mu.Unlock()
 	after, s.after = s.after, nil
 	return after
+}
+
+// WithEnd makes an error match that of the context, if that has ended. A store may
+// report a cancellation as the server's error, or as a transaction that is over.
+func WithEnd(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() == nil || errors.Is(err, ctx.Err()) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ctx.Err(), err)
 }

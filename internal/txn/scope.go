@@ -7,56 +7,23 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/lockstep/lockstep/internal/rootstate"
+	"github.com/lockstep/lockstep/repository/storage"
 )
-
-// Beginner is documented as unitofwork.Beginner.
-type Beginner interface {
-	Begin(ctx context.Context, opts sql.TxOptions) (Tx, error)
-	Database() Database
-}
-
-// Database is documented as unitofwork.Database.
-type Database struct {
-	System string
-	Handle any
-}
-
-// DatabaseOf returns the store's database, or an error if there is no store.
-func DatabaseOf(store Beginner) (Database, error) {
-	if v := reflect.ValueOf(store); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-		return Database{}, errors.New("the store is nil")
-	}
-	return store.Database(), nil
-}
-
-// Tx is documented as unitofwork.Tx.
-type Tx interface {
-	Commit(ctx context.Context) error
-	Rollback() error
-	Savepoint(ctx context.Context, depth int) error
-	Release(ctx context.Context, depth int) error
-	RollbackTo(ctx context.Context, depth int) error
-	IsConflict(err error) bool
-}
 
 // unit is what the scopes of one transaction share.
 type unit struct {
-	tx        Tx
-	db        Database
+	tx        storage.Tx
+	database  any
 	isolation sql.IsolationLevel
+	joined    bool         // its caller began it, and will end it
 	attempt   *Attempt     // nil unless the transaction may be retried
 	pulse     atomic.Int64 // odd while a statement runs
 
-	mu         sync.Mutex // guards the rest, and each scope's state and lists
-	dirty      bool       // something may have been written
-	written    map[key]struct{}
-	remembered map[any]any
+	mu sync.Mutex // guards each scope's state and lists
 }
 
 // A Scope is one Run: the transaction itself, or a savepoint in it.
@@ -68,11 +35,10 @@ type Scope struct {
 	// turn is held by whatever uses the scope: a statement, open rows or a
 	// nested scope. It lets goroutines share one connection.
 	turn chan struct{}
-	fate *rootstate.Fate
 
 	state   state
 	doom    error
-	journal []entry
+	journal journal
 	after   []func(context.Context)
 }
 
@@ -102,15 +68,21 @@ func From(ctx context.Context) *Scope {
 	return s
 }
 
+// IsDetached reports whether the context has stepped out of its scope on purpose.
+func IsDetached(ctx context.Context) bool {
+	s, set := ctx.Value(contextKey{}).(*Scope)
+	return set && s == nil
+}
+
 // With returns a context that carries s, which may be nil.
 func With(ctx context.Context, s *Scope) context.Context {
 	return context.WithValue(ctx, contextKey{}, s)
 }
 
 // Acquire waits for the scope's turn and returns its transaction, if a
-// statement on db may run in it. [Scope.Release] must follow.
-func (s *Scope) Acquire(ctx context.Context, db Database) (Tx, error) {
-	if db != s.db {
+// statement on that database may run in it. [Scope.Release] must follow.
+func (s *Scope) Acquire(ctx context.Context, database any) (storage.Tx, error) {
+	if database != s.database {
 		return nil, errForeign
 	}
 	if err := ctx.Err(); err != nil {
@@ -119,7 +91,7 @@ func (s *Scope) Acquire(ctx context.Context, db Database) (Tx, error) {
 	if err := s.takeTurn(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.unusable(); err != nil {
+	if err := s.Err(); err != nil {
 		s.Leave()
 		return nil, err
 	}
@@ -180,7 +152,8 @@ func (s *Scope) Doom(err error) {
 	}
 }
 
-func (s *Scope) unusable() error {
+// Err says why the scope refuses statements, if it does.
+func (s *Scope) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for ; s != nil; s = s.parent {
@@ -194,10 +167,6 @@ func (s *Scope) unusable() error {
 	return nil
 }
 
-// CheckWritable refuses a read-only scope, which SQLite itself would not.
-func (s *Scope) CheckWritable() error {
-	if s.readOnly {
-		return errReadOnly
-	}
-	return nil
-}
+// IsJoined reports whether the scope is in a transaction of the caller's, which
+// nothing here can retry. The scope may be nil.
+func (s *Scope) IsJoined() bool { return s != nil && s.joined }

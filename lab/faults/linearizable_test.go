@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -173,28 +172,36 @@ func requireVerdict(t *testing.T, want porcupine.CheckResult, history []porcupin
 
 // unguarded is a store whose updates take whatever version is there.
 type (
-	unguarded      struct{ repository.Store }
-	unguardedTable struct{ storage.Table }
+	unguarded   struct{ repository.Store }
+	unguardedTx struct{ unitofwork.Tx }
 )
 
-func (s unguarded) Open(schema *storage.Schema) (storage.Table, error) {
-	table, err := s.Store.Open(schema)
-	return unguardedTable{table}, err
+func (s unguarded) Begin(ctx context.Context, opts sql.TxOptions) (unitofwork.Tx, error) {
+	tx, err := s.Store.Begin(ctx, opts)
+	return unguardedTx{tx}, err
 }
 
-func (t unguardedTable) Write(ctx context.Context, tx unitofwork.Tx, w storage.Write) (storage.Outcome, error) {
-	if w.Op == storage.Update {
-		w.Rows = slices.Clone(w.Rows)
-		for i, row := range w.Rows {
-			found, err := t.Read(ctx, tx, storage.Query{Keys: []any{row[storage.ID]}, View: storage.Versions})
+func (s unguarded) Apply(ctx context.Context, plan *storage.Plan) (storage.Result, error) {
+	return applyOverAnything(ctx, s.Store, plan)
+}
+
+func (t unguardedTx) Apply(ctx context.Context, plan *storage.Plan) (storage.Result, error) {
+	return applyOverAnything(ctx, t.Tx, plan)
+}
+
+func applyOverAnything(ctx context.Context, on storage.Executor, plan *storage.Plan) (storage.Result, error) {
+	if roots := plan.Roots(); roots.Op == storage.Update {
+		for i, key := range roots.Keys() {
+			found, err := on.Read(ctx, roots.Schema, storage.Query{Keys: []storage.Key{key}})
 			if err != nil {
-				return storage.Outcome{}, err
+				return storage.Result{}, err
 			}
-			w.Rows[i] = slices.Clone(row)
-			w.Rows[i][storage.Version] = found.Rows[0][storage.Version]
+			w, version := &roots.Writes[i], roots.Schema.Version
+			rise := w.Next.Row[version].(int64) - w.Base.Row[version].(int64)
+			w.Base, w.Next.Row[version] = found[0], found[0].Row[version].(int64)+rise
 		}
 	}
-	return t.Table.Write(ctx, tx, w)
+	return on.Apply(ctx, plan)
 }
 
 func anyStore(t *testing.T, cfg setup) repository.Store {

@@ -67,7 +67,7 @@ var paths = []path{
 	{"UpdateMany", false, func(ctx context.Context, b *bank) error {
 		return errorOf(b.accounts.UpdateMany(ctx, ids(2, 1), addToEach))
 	}},
-	{"BatchInsert", true, func(ctx context.Context, b *bank) error { return saving(ctx, fresh(11, 12), b.accounts.BatchInsert) }},
+	{"BatchInsert", false, func(ctx context.Context, b *bank) error { return saving(ctx, fresh(11, 12), b.accounts.BatchInsert) }},
 	{"BatchUpdate", false, func(ctx context.Context, b *bank) error {
 		return saving(ctx, changed(1, 2, 3, 4, 5), b.accounts.BatchUpdate)
 	}},

@@ -99,7 +99,7 @@ func drawAction(t *rapid.T) action {
 	}
 	return func(ctx context.Context, w *world) error {
 		w.trace = append(w.trace, kind)
-		w.dropUnusedSerials()
+		w.dropUnusedSerials(ctx)
 		err := do(ctx, w)
 		succeeded[kind] = succeeded[kind] || err == nil
 		w.trace = append(w.trace, "held:"+w.show(w.held[:]...))

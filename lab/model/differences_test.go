@@ -9,11 +9,14 @@ import (
 
 // The stores may differ in these cases, so the actions steer round them.
 
-// dropUnusedSerials drops what was loaded from an insert that then rolled back. Its
-// id is free, and SQLite alone gives it out again.
-func (w *world) dropUnusedSerials() {
+// dropUnusedSerials drops what may have been loaded from an insert that then rolled
+// back. Its id is free, and SQLite alone gives it out again.
+func (w *world) dropUnusedSerials(ctx context.Context) {
 	for slot, a := range w.held {
-		if w.kind == repository.SerialKey && a.IsNew() && a.ID() != "" {
+		if w.kind != repository.SerialKey || a.IsNew() {
+			continue
+		}
+		if _, err := w.things.FindByID(ctx, a.ID()); err != nil {
 			w.create(slot, 0)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/scoped"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository"
 	"github.com/lockstep/lockstep/repository/storage"
@@ -72,7 +71,6 @@ func (a *appending) run(ctx context.Context) (version int64, err error) {
 		}
 		return version, err
 	}
-	a.streams.Claim(ctx, a.stream)
 	if a.expected != AnyVersion {
 		// The usual case, in which the stream's row says what the caller does.
 		if written, err := a.write(ctx, a.expected, a.expected); err != nil {
@@ -86,7 +84,7 @@ func (a *appending) run(ctx context.Context) (version int64, err error) {
 			return 0, a.conflict(version)
 		}
 	}
-	err = txn.Atomic(ctx, a.store, func(ctx context.Context) (err error) {
+	err = a.store.Atomic(ctx, func(ctx context.Context) (err error) {
 		version, err = a.writeLocked(ctx)
 		return err
 	})
@@ -128,36 +126,29 @@ func (a *appending) conflict(actual int64) *domain.OptimisticLockError {
 // write appends after version, and moves the stream's row on from head. It reports
 // false if either defence stopped it.
 func (a *appending) write(ctx context.Context, head, version int64) (bool, error) {
+	events := storage.Step{Schema: a.events, Op: storage.Insert, Writes: make([]storage.Write, len(a.rows)), NoReadBack: true}
 	for i, row := range a.rows {
 		row[versionColumn] = version + int64(i) + 1
+		events.Writes[i].Next = &storage.Snapshot{Row: row}
 	}
-	last := version + int64(len(a.rows))
-	w := storage.Write{Op: storage.Update, Rows: []storage.Row{{a.stream, head}}, Skip: last - head - 1}
-	if head == 0 {
-		w = storage.Write{Op: storage.Insert, Rows: []storage.Row{{a.stream, last}}}
+	at := func(version int64) *storage.Snapshot { return &storage.Snapshot{Row: storage.Row{a.stream, version}} }
+	stream := storage.Step{Schema: a.streams, Op: storage.Insert, Writes: []storage.Write{{Next: at(version + int64(len(a.rows)))}}, NoReadBack: true}
+	if head > 0 {
+		stream.Op, stream.Writes[0].Base, stream.Writes[0].Blind = storage.Update, at(head), true
 	}
-	events := storage.Write{Op: storage.Insert, Rows: a.rows}
 	stopped := a.conflict(domain.UnknownVersion)
-	put := func(ctx context.Context, table *scoped.Table, w storage.Write) error {
-		out, err := table.Write(ctx, w)
-		if len(out.Missed) > 0 && err == nil || errors.Is(err, domain.ErrDuplicate) {
+	apply := func(ctx context.Context) error {
+		result, err := a.store.Apply(ctx, &storage.Plan{Steps: []storage.Step{stream, events}})
+		if len(result.Stale) > 0 && err == nil || errors.Is(err, domain.ErrDuplicate) {
 			return stopped
 		}
 		return err
 	}
-	whole := w
-	whole.Then = []storage.Dependent{{Table: a.events.Raw, Write: events}}
 	var err error
-	// Inside a unit of work, only a savepoint keeps a broken key from dooming it.
-	if txn.From(ctx) == nil && a.streams.Atomic(ctx, whole) {
-		err = put(ctx, a.streams, whole)
+	if txn.From(ctx) == nil {
+		err = apply(ctx)
 	} else {
-		err = txn.Atomic(ctx, a.store, func(ctx context.Context) error {
-			if err := put(ctx, a.streams, w); err != nil {
-				return err
-			}
-			return put(ctx, a.events, events)
-		})
+		err = a.store.Atomic(ctx, apply) // only a savepoint keeps a broken key from dooming the unit
 	}
 	if errors.Is(err, stopped) {
 		return false, nil

@@ -24,7 +24,6 @@ import (
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/observe"
-	"github.com/lockstep/lockstep/internal/scoped"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/monitor"
 	"github.com/lockstep/lockstep/repository"
@@ -42,8 +41,9 @@ type Config struct {
 
 // A Log holds streams of events. It is safe for concurrent use.
 type Log struct {
-	store           repository.Store
-	streams, events *scoped.Table
+	store           *txn.Store
+	system          string
+	streams, events *storage.Schema
 	hooks           monitor.Hooks
 }
 
@@ -52,32 +52,33 @@ const aggregate = "eventlog.Stream"
 
 // New returns the log in store. A nil cfg means the defaults.
 func New(store repository.Store, cfg *Config) (l *Log, err error) {
-	if _, err := txn.DatabaseOf(store); err != nil {
+	source, err := txn.SourceOf(store)
+	if err != nil {
 		return nil, err
 	}
 	if cfg == nil {
 		cfg = &Config{}
 	}
-	l = &Log{store: store, hooks: cfg.Hooks}
-	streams := &storage.Schema{
-		Name: cmp.Or(strings.TrimSpace(cfg.StreamsTable), "event_streams"), KeyLen: 1, Versioned: true,
-		Columns: []storage.Column{{Name: "stream_name", Access: storage.InsertOnly}, {Name: "stream_version", Access: storage.InsertOnly}},
+	l = &Log{store: txn.NewStore(source, store), system: store.Database().System, hooks: cfg.Hooks}
+	l.streams = &storage.Schema{
+		Name: cmp.Or(strings.TrimSpace(cfg.StreamsTable), "event_streams"), KeyLen: 1, Version: 1,
+		Columns: []storage.Column{
+			{Name: "stream_name", Access: storage.InsertOnly, Kind: storage.TextKind},
+			{Name: "stream_version", Kind: storage.IntKind},
+		},
 	}
-	events := &storage.Schema{Name: cmp.Or(strings.TrimSpace(cfg.EventsTable), "events"), KeyLen: 2}
+	l.events = &storage.Schema{Name: cmp.Or(strings.TrimSpace(cfg.EventsTable), "events"), KeyLen: 2}
 	for _, f := range rowFields {
-		events.Columns = append(events.Columns, f.Column)
+		l.events.Columns = append(l.events.Columns, f.Column)
 	}
-	if l.streams, err = scoped.Open(store, streams); err != nil {
-		return nil, err
-	}
-	if l.events, err = scoped.Open(store, events); err != nil {
+	if err := errors.Join(store.Open(l.streams), store.Open(l.events)); err != nil {
 		return nil, err
 	}
 	return l, nil
 }
 
 func (l *Log) start(ctx context.Context, name string) (context.Context, observe.Call) {
-	op := monitor.Operation{Name: name, Aggregate: aggregate, Table: l.events.Name, System: l.store.Database().System, Size: 1}
+	op := monitor.Operation{Name: name, Aggregate: aggregate, Table: l.events.Name, System: l.system, Size: 1}
 	return observe.Start(ctx, &l.hooks, op)
 }
 
@@ -108,21 +109,25 @@ func (l *Log) Version(ctx context.Context, stream string) (_ int64, err error) {
 
 // head returns the version in the stream's own row, or 0 if it has none.
 func (l *Log) head(ctx context.Context, stream string, lock storage.Lock) (int64, error) {
-	found, err := l.streams.Read(ctx, storage.Query{Keys: []any{stream}, Lock: lock})
-	if err != nil || len(found.Rows) == 0 {
+	found, err := l.store.Read(ctx, l.streams, storage.Query{Keys: []storage.Key{storage.KeyOf(stream)}, Lock: lock})
+	if err != nil || len(found) == 0 {
 		return 0, err
 	}
-	version, _ := storage.Int(found.Rows[0][storage.Version])
+	version, _ := storage.Int(found[0].Row[l.streams.Version])
 	return version, nil
+}
+
+// eventsAfter selects a stream's events after a version.
+func eventsAfter(stream string, version int64) storage.Query {
+	return storage.Query{Where: []storage.Match{{Values: []any{stream}}}, After: version}
 }
 
 // versionFrom adds the events that were written round the stream's row.
 func (l *Log) versionFrom(ctx context.Context, stream string, head int64) (int64, error) {
-	found, err := l.events.Read(ctx, storage.Query{Keys: []any{stream}, After: head, View: storage.Count})
+	beyond, err := l.store.Count(ctx, l.events, eventsAfter(stream, head))
 	if err != nil {
 		return 0, err
 	}
-	beyond, _ := storage.Int(found.Rows[0][0])
 	return head + beyond, nil
 }
 
@@ -156,13 +161,18 @@ func (l *Log) page(ctx context.Context, stream string, after int64) (page []Even
 	if err := checkName(stream); err != nil {
 		return nil, err
 	}
-	found, err := l.events.Read(ctx, storage.Query{Keys: []any{stream}, After: after, Ordered: true, Limit: readPage})
+	if err := l.store.LockIfLost(ctx, l.streams, storage.KeyOf(stream)); err != nil {
+		return nil, err
+	}
+	q := eventsAfter(stream, after)
+	q.Ordered, q.Limit = true, readPage
+	found, err := l.store.Read(ctx, l.events, q)
 	if err != nil {
 		return nil, err
 	}
-	page = make([]Event, len(found.Rows))
-	for i, row := range found.Rows {
-		if page[i], err = decode(row); err != nil {
+	page = make([]Event, len(found))
+	for i, stored := range found {
+		if page[i], err = decode(stored.Row); err != nil {
 			return nil, fmt.Errorf("read stream %.200q: %w", stream, err)
 		}
 	}

@@ -14,7 +14,7 @@ type Config struct {
 	Optional bool
 	// AcceptProxyTags takes W/"3" and "3-gzip" (or -br, -zstd, -deflate) for "3".
 	// Proxies that compress responses rewrite tags so. The guard is as strong as
-	// before, since the number is still the version.
+	// before, since the rest of the tag is still compared.
 	AcceptProxyTags bool
 }
 
@@ -24,19 +24,20 @@ type Versioned[T any] interface {
 	Version() int64
 }
 
-// NotModified is for a GET or HEAD of an aggregate at version. It sets the ETag,
+// NotModified is for a GET or HEAD of an aggregate. It sets the ETag,
 // and reports whether it has also answered the request: with 304 if If-None-Match
-// names that version, or with a problem if If-Match fails or a header is unreadable.
-func NotModified(w http.ResponseWriter, r *http.Request, version int64, cfg *Config) bool {
-	w.Header().Set("ETag", ETag(version))
+// has that tag, or with a problem if If-Match fails or a header is unreadable.
+func NotModified[T any, P domain.Aggregate[T]](w http.ResponseWriter, r *http.Request, a P, cfg *Config) bool {
+	current := tagOf[T](a)
+	w.Header().Set("ETag", current.String())
 	c, err := parseConditions(r, cfg)
 	if err == nil {
-		err = c.checkMatch(version)
+		err = c.checkMatch(current)
 	}
 	if err != nil {
 		return Write(w, err)
 	}
-	if !c.excludes(version) {
+	if !c.excludes(current) {
 		return false
 	}
 	w.WriteHeader(http.StatusNotModified)
@@ -45,7 +46,7 @@ func NotModified(w http.ResponseWriter, r *http.Request, version int64, cfg *Con
 
 // Update loads an aggregate, lets decide change it and saves it, provided that the
 // request's preconditions hold for the very version that it replaces. It runs in
-// the request's context. Send [ETag] of the result's version with the response.
+// the request's context. Send [ETag] of the result with the response.
 //
 // With one tag in If-Match, decide runs at most once. With a list or *, a lost race
 // is retried as by the repository's Update, and the header is checked each time.
@@ -99,20 +100,20 @@ func parseConditions(r *http.Request, cfg *Config) (c conditions, err error) {
 
 const staleMessage = "The resource was modified since it was read. Fetch it again, and send its new ETag in If-Match."
 
-func (c conditions) checkMatch(version int64) error {
+func (c conditions) checkMatch(current tag) error {
 	switch {
-	case !c.match.present || c.match.matches(version, c.AcceptProxyTags, c.AcceptProxyTags):
+	case !c.match.present || c.match.matches(current, c.AcceptProxyTags, c.AcceptProxyTags):
 		return nil
-	case c.match.matches(version, true, true):
+	case c.match.matches(current, true, true):
 		return failed("If-Match has a weak or suffixed tag, as a compressing proxy makes of an ETag. "+
-			"Send "+ETag(version)+", or have the server set AcceptProxyTags.", nil)
+			"Send "+current.String()+", or have the server set AcceptProxyTags.", nil)
 	}
 	return failed(staleMessage, nil)
 }
 
-// excludes reports whether If-None-Match, whose comparison is weak, names version.
-func (c conditions) excludes(version int64) bool {
-	return c.noneMatch.matches(version, true, c.AcceptProxyTags)
+// excludes reports whether If-None-Match, whose comparison is weak, has the tag.
+func (c conditions) excludes(current tag) bool {
+	return c.noneMatch.matches(current, true, c.AcceptProxyTags)
 }
 
 // onlyVersion returns the version at which If-Match holds, if there is just one.
@@ -120,8 +121,8 @@ func (c conditions) onlyVersion() (int64, bool) {
 	if len(c.match.tags) != 1 {
 		return 0, false
 	}
-	version := c.match.tags[0].version
-	return version, c.checkMatch(version) == nil
+	only := c.match.tags[0]
+	return only.version, c.checkMatch(only) == nil
 }
 
 func failed(message string, cause error) error {
@@ -147,11 +148,11 @@ func newWrite[T any, P Versioned[T]](r *http.Request, cfg *Config, decide func(*
 }
 
 func (w *write[T, P]) checkAndDecide(a *T) error {
-	version := P(a).Version()
-	if err := w.checkMatch(version); err != nil {
+	current := tagOf(a)
+	if err := w.checkMatch(current); err != nil {
 		return err
 	}
-	if w.excludes(version) {
+	if w.excludes(current) {
 		return failed("The resource exists at a version that If-None-Match rules out.", nil)
 	}
 	if w.decide != nil {

@@ -59,6 +59,7 @@ func TestAWriteHappensOnlyIfItsPreconditionsHold(t *testing.T) {
 		{`If-Match: "03", "+3", "3.0", "*", "", "3-other", "18446744073709551619"`, proxied, 412, "modified"},
 		{`If-Match: "-1"`, nil, 412, "modified"},
 		{`If-Match: "0"`, nil, 412, "modified"},
+		{`If-Match: "3-0123456789abcdef"`, nil, 412, "modified"},
 
 		{`If-Match: W/"3"`, nil, 412, "AcceptProxyTags"},
 		{`If-Match: "3-gzip"`, nil, 412, "compressing proxy"},
@@ -83,6 +84,7 @@ func TestAWriteHappensOnlyIfItsPreconditionsHold(t *testing.T) {
 		{`If-None-Match: *`, optional, 412, "If-None-Match"},
 		{"If-Match: \"3\"\nIf-None-Match: W/\"3\"", nil, 412, "If-None-Match"},
 		{"If-Match: \"3\"\nIf-None-Match: \"2\"", nil, 200, ""},
+		{"If-Match: \"3\"\nIf-None-Match:", nil, 200, ""},
 		{`If-None-Match: 3`, optional, 400, "If-None-Match cannot be read"},
 	} {
 		for name, write := range writes {
@@ -175,6 +177,9 @@ func TestARivalAfterTheCheckIsNotOverwritten(t *testing.T) {
 }
 
 func TestNotModifiedComparesWeakly(t *testing.T) {
+	page, err := pagesAtVersion3(inmemory.New()).FindByID(t.Context(), "home")
+	require.NoError(t, err)
+	tag := httpconflict.ETag(page)
 	for _, c := range []struct {
 		header string
 		cfg    *httpconflict.Config
@@ -185,6 +190,12 @@ func TestNotModifiedComparesWeakly(t *testing.T) {
 		{`If-None-Match: "3"`, nil, 304},
 		{`If-None-Match: "1", W/"3"`, nil, 304},
 		{`If-None-Match: *`, nil, 304},
+		{`If-None-Match: ` + tag, nil, 304},
+		{`If-None-Match: W/` + tag, nil, 304},
+		{`If-None-Match: "3-0123456789abcdef"`, nil, 200},
+		{`If-None-Match: ` + strings.TrimSuffix(tag, `"`) + `-gzip"`, &httpconflict.Config{AcceptProxyTags: true}, 304},
+		{`If-None-Match:`, nil, 200},
+		{`If-None-Match: ,`, nil, 200},
 		{`If-None-Match: "3-gzip"`, nil, 200},
 		{`If-None-Match: "3-gzip"`, &httpconflict.Config{AcceptProxyTags: true}, 304},
 		{`If-None-Match: 3`, nil, 400},
@@ -192,11 +203,11 @@ func TestNotModifiedComparesWeakly(t *testing.T) {
 		{"If-Match: \"2\"\nIf-None-Match: \"3\"", nil, 412},
 	} {
 		w := httptest.NewRecorder()
-		answered := httpconflict.NotModified(w, request("GET", strings.Split(c.header, "\n")...), 3, c.cfg)
+		answered := httpconflict.NotModified(w, request("GET", strings.Split(c.header, "\n")...), page, c.cfg)
 		assert.Equal(t, c.status, w.Code, c.header)
 		assert.Equal(t, c.status != 200, answered, c.header)
 		if c.status < 400 {
-			assert.Equal(t, `"3"`, w.Header().Get("ETag"), c.header)
+			assert.Equal(t, tag, w.Header().Get("ETag"), c.header)
 			assert.Empty(t, w.Body.String(), c.header)
 		}
 	}

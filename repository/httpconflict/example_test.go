@@ -74,18 +74,19 @@ func ExampleUpdate() {
 		if err != nil {
 			return err
 		}
-		w.Header().Set("ETag", httpconflict.ETag(page.Version()))
+		w.Header().Set("ETag", httpconflict.ETag(page))
 		return nil
 	}, nil)
 
-	for range 2 { // two editors, who both read version 3
+	seen, _ := pages.FindByID(context.Background(), "home")
+	for range 2 { // two editors, who both read that
 		w := httptest.NewRecorder()
-		put.ServeHTTP(w, request("PUT", `If-Match: "3"`))
-		fmt.Println(w.Code, w.Header().Values("ETag"))
+		put.ServeHTTP(w, request("PUT", "If-Match: "+httpconflict.ETag(seen)))
+		fmt.Println(w.Code)
 	}
 	// Output:
-	// 200 ["4"]
-	// 412 []
+	// 200
+	// 412
 }
 
 func ExampleDelete() {
@@ -101,10 +102,17 @@ func ExampleDelete() {
 }
 
 func ExampleNotModified() {
-	w, r := httptest.NewRecorder(), request("GET", `If-None-Match: "3"`)
-	if !httpconflict.NotModified(w, r, 3, nil) {
+	page, _ := pagesAtVersion3(inmemory.New()).FindByID(context.Background(), "home")
+	w, r := httptest.NewRecorder(), request("GET", "If-None-Match: "+httpconflict.ETag(page))
+	if !httpconflict.NotModified(w, r, page, nil) {
 		fmt.Fprint(w, "the page")
 	}
-	fmt.Println(w.Code, w.Header().Get("ETag"))
-	// Output: 304 "3"
+	fmt.Println(w.Code)
+	// Output: 304
+}
+
+func ExampleETag() {
+	page, _ := pagesAtVersion3(inmemory.New()).FindByID(context.Background(), "home")
+	fmt.Println(httpconflict.ETag(page))
+	// Output: "3-804a3893a6b048fe"
 }

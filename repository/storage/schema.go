@@ -1,33 +1,37 @@
 package storage
 
+import (
+	"slices"
+	"strings"
+	"sync"
+)
+
 // A Schema describes a table as a mapping sees it.
 type Schema struct {
 	// Name may have a schema's name and a dot before it.
 	Name string
-	// Columns starts with the KeyLen columns of the key. In a versioned table the
-	// key is the id alone, and the version comes next.
-	Columns   []Column
-	KeyLen    int
-	Versioned bool
-	// Serial says that the store is asked to choose the ids.
+	// Columns starts with the KeyLen columns of the key.
+	Columns []Column
+	KeyLen  int
+	// Version is the place of a root's version column, and Position that of the
+	// column that orders children. Each is 0 in a table that has none.
+	Version, Position int
+	// Serial says that the store may be asked to choose the last part of the key.
 	Serial bool
-	// Unique lists the other unique keys, as indexes into Columns.
+	// Unique lists the other unique keys, as places in Columns.
 	Unique [][]int
-	// Children are the tables whose first column holds this table's id.
+	// Children are the tables whose keys start with this table's key.
 	Children []*Schema
-}
 
-// The places of the id and the version in a versioned table's rows.
-const (
-	ID      = 0
-	Version = 1
-)
+	attached sync.Map
+}
 
 // Column describes one column.
 type Column struct {
 	Name   string
 	Access Access
-	// IsArray says that its values are of type [Array].
+	// Kind is that of its values or, with IsArray, of the elements of its [Array] values.
+	Kind    Kind
 	IsArray bool
 	// Zero is what a store without defaults reads from it before any write.
 	Zero any
@@ -36,20 +40,32 @@ type Column struct {
 // Access says which writes set a column.
 type Access uint8
 
-// The kinds of access. Keys and versions are InsertOnly.
+// The kinds of access. Keys are InsertOnly.
 const (
 	Writable Access = iota
 	InsertOnly
 	ReadOnly
 )
 
-// All returns the index of each column.
-func (s *Schema) All() []int {
-	all := make([]int, len(s.Columns))
-	for i := range all {
-		all[i] = i
-	}
-	return all
+// Kind is the form in which a mapping gives a column's values.
+type Kind uint8
+
+// The kinds of value.
+const (
+	AnyKind Kind = iota // whatever a driver.Valuer returns
+	IntKind
+	FloatKind
+	BoolKind
+	TextKind
+	BytesKind
+	TimeKind
+	JSONKind // a string
+)
+
+// Index returns the place of a column, or -1. It ignores case, since most databases
+// take "ID" and "id" for one.
+func (s *Schema) Index(name string) int {
+	return slices.IndexFunc(s.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
 // Names returns the names of some columns.
@@ -61,66 +77,12 @@ func (s *Schema) Names(columns []int) []string {
 	return names
 }
 
-// Set returns the columns whose values an Insert or an Update stores.
-func (s *Schema) Set(op Op) []int {
-	var set []int
-	for i, c := range s.Columns {
-		if op != Delete && c.Access == Writable || c.Access == InsertOnly && (op == Insert || op == Upsert) {
-			set = append(set, i)
-		}
+// Attached returns what an owner, such as a store, keeps for a schema. It is built
+// on first use and lives as long as the schema does.
+func Attached[V any](s *Schema, owner any, build func() *V) *V {
+	v, ok := s.attached.Load(owner)
+	if !ok {
+		v, _ = s.attached.LoadOrStore(owner, build())
 	}
-	return set
-}
-
-// Assigns reports whether w leaves it to the store to choose the ids.
-func (w Write) Assigns() bool { return w.Op == Insert && w.Rows[0][ID] == nil }
-
-// Returned lists the columns whose stored values w has to report: an id that
-// the store chose, the version after an Upsert, and the read-only columns.
-func (s *Schema) Returned(w Write) []int {
-	var returned []int
-	switch {
-	case w.Op == Delete:
-		return nil
-	case w.Op == Upsert:
-		returned = []int{Version}
-	case w.Assigns():
-		returned = []int{ID}
-	}
-	for i := range s.Columns {
-		if s.Columns[i].Access == ReadOnly {
-			returned = append(returned, i)
-		}
-	}
-	return returned
-}
-
-// Live describes a table as the database has it.
-type Live struct {
-	// Columns is empty if there is no such table.
-	Columns []LiveColumn
-	// Unique lists the keys that hold for every row. An expression in one is a
-	// column without a name.
-	Unique []LiveKey
-	// FoldsCase says that the database ignores letter case in column names.
-	FoldsCase bool
-	// ReusesIDs says that an id it chose may be chosen again after a delete.
-	ReusesIDs bool
-}
-
-// LiveColumn is a column of a live table.
-type LiveColumn struct {
-	// Type is the type's name, as the database has it.
-	Name, Type string
-	Nullable   bool
-	// Filled says that an insert may leave it out and the database fills it.
-	Filled bool
-}
-
-// LiveKey is a unique key of a live table.
-type LiveKey struct {
-	Name    string
-	Columns []string
-	// Deferrable keys cannot tell an insert that its id is taken.
-	Deferrable bool
+	return v.(*V)
 }

@@ -206,7 +206,7 @@ func (f children) AnOrderLoadedFromAnUndoneWriteCannotBeSaved(t *testing.T) {
 		require.NoError(t, s.Save(ctx, changed))
 		seen = s.load(ctx, o)
 	})
-	require.EqualValues(t, 1, seen.Version())
+	require.NoError(t, s.Save(f.ctx, o)) // the same root at the same version, with other children
 	require.ErrorIs(t, s.Save(f.ctx, seen), domain.ErrConflict)
 	s.requireStored(o)
 }

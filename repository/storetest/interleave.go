@@ -126,15 +126,10 @@ func requireWaiting(t *testing.T, done <-chan error) {
 }
 
 // A tap stands between a repository and the real store, so that a test can hold
-// up a write or a commit, or change its result. It does not suit child tables.
+// up a write or a commit, or change its result.
 type tap struct {
 	repository.Store
 	write, commit func(real func() error) error // either may be nil
-}
-
-type tappedTable struct {
-	storage.Table
-	tap *tap
 }
 
 type tappedTx struct {
@@ -149,11 +144,6 @@ func (f *fixture) tap(t *tap, cfg repository.Config) {
 	f.configure(cfg)
 }
 
-func (t *tap) Open(schema *storage.Schema) (storage.Table, error) {
-	table, err := t.Store.Open(schema)
-	return tappedTable{table, t}, err
-}
-
 func (t *tap) Begin(ctx context.Context, opts sql.TxOptions) (unitofwork.Tx, error) {
 	tx, err := t.Store.Begin(ctx, opts)
 	return tappedTx{tx, t}, err
@@ -163,23 +153,20 @@ func (t tappedTx) Commit(ctx context.Context) error {
 	return through(t.tap.commit, func() error { return t.Tx.Commit(ctx) })
 }
 
-func (t tappedTable) Read(ctx context.Context, tx unitofwork.Tx, q storage.Query) (storage.Result, error) {
-	return t.Table.Read(ctx, untapped(tx), q)
+func (t *tap) Apply(ctx context.Context, plan *storage.Plan) (storage.Result, error) {
+	return t.apply(ctx, t.Store, plan)
 }
 
-func (t tappedTable) Write(ctx context.Context, tx unitofwork.Tx, w storage.Write) (out storage.Outcome, err error) {
-	err = through(t.tap.write, func() (err error) {
-		out, err = t.Table.Write(ctx, untapped(tx), w)
+func (t tappedTx) Apply(ctx context.Context, plan *storage.Plan) (storage.Result, error) {
+	return t.tap.apply(ctx, t.Tx, plan)
+}
+
+func (t *tap) apply(ctx context.Context, on storage.Executor, plan *storage.Plan) (result storage.Result, err error) {
+	err = through(t.write, func() (err error) {
+		result, err = on.Apply(ctx, plan)
 		return err
 	})
-	return out, err
-}
-
-func untapped(tx unitofwork.Tx) unitofwork.Tx {
-	if tapped, ok := tx.(tappedTx); ok {
-		return tapped.Tx
-	}
-	return tx
+	return result, err
 }
 
 func through(wrap func(func() error) error, call func() error) error {

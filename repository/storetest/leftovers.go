@@ -22,7 +22,7 @@ func (f leftovers) WhatWasLoadedFromARolledBackWriteCannotBeSaved(t *testing.T) 
 		require.NoError(t, f.change(ctx, a.ID(), add(-800)))
 		seen = f.load(ctx, a.ID())
 	})
-	requireConflict(t, f.accounts.Save(f.ctx, seen), a.ID(), 1, domain.UnknownVersion)
+	requireConflict(t, f.accounts.Save(f.ctx, seen), a.ID(), 2, domain.UnknownVersion)
 	f.requireStored(1, 1000, a)
 }
 

@@ -154,8 +154,10 @@ func (f locks) ARetryLocksTheRowThatItLostOnSoThatItCannotStarve(t *testing.T) {
 		if attempt == 1 {
 			return f.accounts.Save(ctx, a)
 		}
-		require.True(t, f.locked(a))
-		return f.change(ctx, a.ID(), add(1))
+		return f.change(ctx, a.ID(), func(*account) error {
+			require.True(t, f.locked(a))
+			return nil
+		})
 	})))
 }
 

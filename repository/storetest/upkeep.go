@@ -87,14 +87,15 @@ func (f upkeep) ForceUpsertOverwritesAndStillRaisesTheVersion(t *testing.T) {
 	}
 }
 
-func (f upkeep) WhatWasLoadedAfterARolledBackUpsertKeepsNoFalseVersion(t *testing.T) {
+func (f upkeep) WhatWasLoadedAfterARolledBackUpsertCannotBeSaved(t *testing.T) {
 	a := f.saved(100)
 	var seen *account
 	f.rollBack(f.ctx, func(ctx context.Context) {
 		require.NoError(t, f.accounts.ForceUpsert(ctx, []*account{accountNamed(a.ID(), 5)}))
 		seen = f.load(ctx, a.ID())
 	})
-	requireVersion(t, 1, seen)
+	f.overtake(a)
+	requireConflict(t, f.accounts.Save(f.ctx, seen), a.ID(), 2, domain.UnknownVersion)
 }
 
 func (f upkeep) ConcurrentUpsertsAllCount(t *testing.T) {

@@ -226,8 +226,8 @@ func (f values) AStoredValueThatDoesNotFitItsFieldIsAnError(t *testing.T) {
 	f.needSQL()
 	table := f.rootTable("{uuid}", sampleColumns)
 	repo := newRepo(f.fixture, repository.Mapping[sample]{Table: table}, repository.Config{})
-	s := &sample{Root: domain.NewRoot(domain.NewID[sample]())}
 	for field, change := range map[string]string{"Small": "small = 300", "Natural": "whole = -1", "Text": "body = NULL", "Labels": "labels = '[1]'"} {
+		s := &sample{Root: domain.NewRoot(domain.NewID[sample]())}
 		require.NoError(t, repo.Save(f.ctx, s))
 		f.exec("UPDATE " + table + " SET " + change)
 		_, err := repo.FindByID(f.ctx, s.ID())

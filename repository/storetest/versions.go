@@ -183,8 +183,10 @@ func (f versions) EveryKindOfRollbackTakesVersionsBack(t *testing.T) {
 			requireVersion(t, 3, as[0])
 			requireVersion(t, 2, as[1], seen, updated)
 		})
-		requireVersion(t, 1, append(as, seen, updated)...)
-		requireVersion(t, 0, fresh, seenFresh)
+		requireVersion(t, 1, append(as, updated)...)
+		requireVersion(t, 0, fresh)
+		require.ErrorIs(t, f.accounts.Save(f.ctx, seen), domain.ErrConflict)
+		require.ErrorIs(t, f.accounts.Save(f.ctx, seenFresh), domain.ErrConflict)
 		f.requireStored(1, 100, as...)
 		require.NoError(t, f.accounts.BatchUpdate(f.ctx, as))
 		require.NoError(t, f.accounts.Save(f.ctx, fresh))
@@ -201,12 +203,15 @@ func (f versions) ASavepointTakesBackOnlyItsOwnWrites(t *testing.T) {
 			require.NoError(t, f.accounts.Save(ctx, a))
 			late = f.load(ctx, a.ID())
 		})
-		requireVersion(t, 2, a, early, late)
+		requireVersion(t, 2, a, early)
+		require.ErrorIs(t, f.accounts.Verify(ctx, late), domain.ErrConflict)
+		require.NoError(t, f.accounts.Verify(ctx, early))
 	})
-	requireVersion(t, 1, a, early, late)
+	requireVersion(t, 1, a)
+	require.ErrorIs(t, f.accounts.Save(f.ctx, early), domain.ErrConflict)
 }
 
-func (f versions) EveryFinderTakesBackAnUncommittedVersion(t *testing.T) {
+func (f versions) NothingThatAFinderGaveFromAnUndoneWriteCanBeSaved(t *testing.T) {
 	a := f.saved(100)
 	var seen []*account
 	f.rollBack(f.ctx, func(ctx context.Context) {
@@ -221,7 +226,10 @@ func (f versions) EveryFinderTakesBackAnUncommittedVersion(t *testing.T) {
 		seen = append(seen, explained.Stored)
 		requireVersion(t, 2, seen...)
 	})
-	requireVersion(t, 1, seen...)
+	f.overtake(a) // commits the version that they have
+	for _, found := range seen {
+		requireConflict(t, f.accounts.Save(f.ctx, found), a.ID(), 2, domain.UnknownVersion)
+	}
 }
 
 func (f versions) AFailedCommitTakesTheVersionBack(t *testing.T) {

@@ -28,6 +28,7 @@ func arrayConverter(t reflect.Type) (converter, error) {
 	return converter{
 		encode: func(v reflect.Value) (any, error) { return encodeArray(v, elem, binary) },
 		decode: func(v reflect.Value, value any) error { return decodeArray(v, value, elem, binary) },
+		kind:   elem.kind,
 		rounds: elem.rounds,
 	}, nil
 }

@@ -24,13 +24,16 @@ func jsonConverter(t reflect.Type, loads bool) (converter, error) {
 	case t.Kind() == reflect.Pointer:
 		return pointerConverter(t, func(elem reflect.Type) (converter, error) { return jsonConverter(elem, loads) })
 	case t == rawJSONType:
-		return converter{encode: encodeRawJSON, decode: decodeRawJSON}, nil
+		return converter{encode: encodeRawJSON, decode: decodeRawJSON, holds: holdsBytes, kind: storage.JSONKind}, nil
 	}
 	shape := jsonShape{seen: map[reflect.Type]bool{}, loads: loads}
 	err := shape.check(t)
 	return converter{
 		encode: encodeJSON,
 		decode: func(v reflect.Value, value any) error { return decodeJSON(v, value, shape.hasAny) },
+		kind:   storage.JSONKind,
+		hides:  shape.hides,
+		drops:  shape.hasStruct,
 	}, err
 }
 

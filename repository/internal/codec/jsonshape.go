@@ -10,8 +10,11 @@ import (
 
 // jsonShape checks that encoding/json keeps all of a type.
 type jsonShape struct {
-	seen          map[reflect.Type]bool
-	loads, hasAny bool
+	seen  map[reflect.Type]bool
+	loads bool
+
+	hasAny, hasStruct bool
+	hides             bool // it has a field that JSON is told to leave out
 }
 
 func (s *jsonShape) check(t reflect.Type) error {
@@ -19,6 +22,7 @@ func (s *jsonShape) check(t reflect.Type) error {
 		return nil
 	}
 	s.seen[t] = true
+	s.hasStruct = s.hasStruct || t.Kind() == reflect.Struct || marshals(t)
 	if marshals(t) {
 		return s.checkMarshaler(t)
 	}
@@ -34,6 +38,7 @@ func (s *jsonShape) check(t reflect.Type) error {
 	case reflect.Struct:
 		for f := range t.Fields() {
 			if f.Tag.Get("json") == "-" || f.Name == "_" {
+				s.hides = true
 				continue
 			}
 			if !f.IsExported() && (!f.Anonymous || f.Type.Kind() != reflect.Struct) {
@@ -57,7 +62,7 @@ func (s *jsonShape) checkMarshaler(t reflect.Type) error {
 	}
 	unmarshals := implements(t, reflect.TypeFor[json.Unmarshaler]()) || implements(t, reflect.TypeFor[encoding.TextUnmarshaler]())
 	for f := range t.Fields() {
-		if s.loads && !unmarshals && !f.IsExported() && f.Tag.Get("json") != "-" {
+		if s.hides = s.hides || f.Tag.Get("json") == "-"; s.loads && !unmarshals && !f.IsExported() && f.Tag.Get("json") != "-" {
 			return fmt.Errorf("%v can write its private fields as JSON but not read them: add UnmarshalJSON", t)
 		}
 		if f.Anonymous && t.NumField() > 1 && marshals(f.Type) && marshalAlike(t, f.Type) {

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -29,19 +30,19 @@ func misfit(value any, want string) error {
 func scalarConverter(t reflect.Type) (converter, bool) {
 	switch zero := reflect.Zero(t); {
 	case zero.CanInt():
-		return converter{encode: func(v reflect.Value) (any, error) { return v.Int(), nil }, decode: decodeInt}, true
+		return converter{kind: storage.IntKind, encode: encodeInt, decode: decodeInt, holds: holding(reflect.Value.Int)}, true
 	case zero.CanUint():
-		return converter{encode: encodeUint, decode: decodeInt}, true
+		return converter{kind: storage.IntKind, encode: encodeUint, decode: decodeInt, holds: holdsUint}, true
 	case zero.CanFloat():
-		return converter{encode: func(v reflect.Value) (any, error) { return v.Float(), checkFloat(v.Float()) }, decode: decodeFloat}, true
+		return converter{kind: storage.FloatKind, encode: encodeFloat, decode: decodeFloat, holds: holdsFloat}, true
 	case t.Kind() == reflect.Bool:
-		return converter{encode: func(v reflect.Value) (any, error) { return v.Bool(), nil }, decode: decodeBool}, true
+		return converter{kind: storage.BoolKind, encode: encodeBool, decode: decodeBool, holds: holding(reflect.Value.Bool)}, true
 	case t.Kind() == reflect.String:
-		return converter{encode: func(v reflect.Value) (any, error) { return v.String(), CheckText(v.String()) }, decode: decodeString}, true
+		return converter{kind: storage.TextKind, encode: encodeString, decode: decodeString, holds: holding(reflect.Value.String)}, true
 	case isBytes(t):
-		return converter{encode: func(v reflect.Value) (any, error) { return fromBytes(v.Bytes()), nil }, decode: decodeBytes}, true
+		return converter{kind: storage.BytesKind, encode: encodeBytes, decode: decodeBytes, holds: holdsBytes}, true
 	case t.Kind() == reflect.Struct && t.ConvertibleTo(timeType):
-		return converter{encode: func(v reflect.Value) (any, error) { return fromTime(*timeIn(v)) }, decode: decodeTime, rounds: true}, true
+		return converter{kind: storage.TimeKind, encode: encodeTime, decode: decodeTime, holds: holdsTime, rounds: true}, true
 	}
 	return converter{}, false
 }
@@ -49,6 +50,41 @@ func scalarConverter(t reflect.Type) (converter, bool) {
 func isBytes(t reflect.Type) bool {
 	return t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8
 }
+
+func holding[V comparable](get func(reflect.Value) V) func(reflect.Value, any) bool {
+	return func(v reflect.Value, value any) bool {
+		stored, ok := value.(V)
+		return ok && stored == get(v)
+	}
+}
+
+func holdsUint(v reflect.Value, value any) bool {
+	stored, ok := value.(int64)
+	return ok && stored >= 0 && uint64(stored) == v.Uint()
+}
+
+func holdsFloat(v reflect.Value, value any) bool {
+	stored, ok := value.(float64)
+	return ok && (stored == v.Float() || math.IsNaN(stored) && math.IsNaN(v.Float()))
+}
+
+func holdsBytes(v reflect.Value, value any) bool {
+	stored, ok := value.([]byte)
+	return ok && !v.IsNil() && bytes.Equal(stored, v.Bytes())
+}
+
+// holdsTime uses ==, since a load gives neither a zone nor a monotonic reading.
+func holdsTime(v reflect.Value, value any) bool {
+	stored, ok := value.(time.Time)
+	return ok && stored.UTC() == *timeIn(v) //nolint:staticcheck // the same instant is not enough
+}
+
+func encodeInt(v reflect.Value) (any, error)    { return v.Int(), nil }
+func encodeFloat(v reflect.Value) (any, error)  { return v.Float(), checkFloat(v.Float()) }
+func encodeBool(v reflect.Value) (any, error)   { return v.Bool(), nil }
+func encodeString(v reflect.Value) (any, error) { return v.String(), CheckText(v.String()) }
+func encodeBytes(v reflect.Value) (any, error)  { return fromBytes(v.Bytes()), nil }
+func encodeTime(v reflect.Value) (any, error)   { return fromTime(*timeIn(v)) }
 
 func encodeUint(v reflect.Value) (any, error) {
 	if v.Uint() > math.MaxInt64 {
@@ -133,27 +169,11 @@ func timeIn(v reflect.Value) *time.Time {
 	return p.Interface().(*time.Time)
 }
 
-func decodeTime(v reflect.Value, value any) (err error) {
-	*timeIn(v), err = toTime(value)
-	return err
-}
-
-// timeLayouts are the text forms of SQLite, MariaDB and PostgreSQL's arrays. The
-// last is how SQLite's driver writes a time by default.
-var timeLayouts = []string{
-	"2006-01-02 15:04:05Z07:00", time.RFC3339, time.DateTime, "2006-01-02 15:04:05Z07",
-	"2006-01-02 15:04:05Z07:00:00", "2006-01-02T15:04:05", time.DateOnly, "2006-01-02 15:04:05 -0700 MST",
-}
-
-func toTime(value any) (time.Time, error) {
-	if t, ok := value.(time.Time); ok {
-		return t.UTC().Truncate(time.Microsecond), nil
+func decodeTime(v reflect.Value, value any) error {
+	t, ok := storage.Time(value)
+	if !ok {
+		return misfit(value, "a time")
 	}
-	text, _, _ := strings.Cut(storage.Text(value), " m=")
-	for _, layout := range timeLayouts {
-		if t, err := time.Parse(layout, text); err == nil {
-			return toTime(t)
-		}
-	}
-	return time.Time{}, misfit(value, "a time")
+	*timeIn(v) = t
+	return nil
 }

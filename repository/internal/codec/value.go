@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/google/uuid"
+
+	"github.com/lockstep/lockstep/repository/storage"
 )
 
 var (
@@ -44,13 +46,23 @@ func valueConverter(t reflect.Type) (converter, error) {
 			"implement sql.Scanner and driver.Valuer, or list it in Mapping.Children", t)
 	}
 	if scans {
-		c.decode = scan
+		c.decode, c.holds = scan, nil
 	}
 	if values {
 		c.encode = func(v reflect.Value) (any, error) { return plain(v.Addr().Interface()) }
-		c.rounds = t == reflect.TypeFor[sql.NullTime]() || t == reflect.TypeFor[sql.Null[time.Time]]()
+		c.kind = nullableKind(t)
+		c.rounds, c.drops = c.kind == storage.TimeKind, c.kind == storage.AnyKind
 	}
 	return c, nil
+}
+
+// nullableKind returns the kind of value in a type such as sql.NullTime.
+func nullableKind(t reflect.Type) storage.Kind {
+	if t.PkgPath() != scannerType.PkgPath() || t.Kind() != reflect.Struct {
+		return storage.AnyKind
+	}
+	c, _ := valueConverter(t.Field(0).Type)
+	return c.kind
 }
 
 // pointerConverter stores a nil pointer as NULL.
@@ -59,22 +71,27 @@ func pointerConverter(t reflect.Type, of func(reflect.Type) (converter, error)) 
 		return converter{}, fmt.Errorf("%v has two kinds of nil and a column has one: use a single pointer", t)
 	}
 	elem, err := of(t.Elem())
-	return converter{
-		encode: func(v reflect.Value) (any, error) {
-			if v.IsNil() {
-				return nil, nil
-			}
-			return elem.encode(v.Elem())
-		},
-		decode: func(v reflect.Value, value any) error {
-			if value == nil {
-				return nil
-			}
-			v.Set(reflect.New(t.Elem()))
-			return elem.decode(v.Elem(), value)
-		},
-		rounds: elem.rounds,
-	}, err
+	c := elem
+	c.encode = func(v reflect.Value) (any, error) {
+		if v.IsNil() {
+			return nil, nil
+		}
+		return elem.encode(v.Elem())
+	}
+	c.decode = func(v reflect.Value, value any) error {
+		if value == nil {
+			return nil
+		}
+		v.Set(reflect.New(t.Elem()))
+		return elem.decode(v.Elem(), value)
+	}
+	c.holds = func(v reflect.Value, value any) bool {
+		if v.IsNil() {
+			return value == nil
+		}
+		return elem.holds != nil && elem.holds(v.Elem(), value)
+	}
+	return c, err
 }
 
 // scan gives a value to a sql.Scanner. Drivers differ in the form that they give
@@ -101,7 +118,7 @@ func scan(v reflect.Value, value any) error {
 	case []byte:
 		others = append(others, string(value))
 	}
-	if t, err := toTime(value); err == nil {
+	if t, ok := storage.Time(value); ok {
 		others = append(others, t)
 	}
 	for _, other := range others {
@@ -157,9 +174,10 @@ func fromBytes(b []byte) any {
 	return bytes.Clone(b)
 }
 
+// fromTime leaves the zone, by which a date column tells the day.
 func fromTime(t time.Time) (any, error) {
-	t = t.UTC().Truncate(time.Microsecond)
-	if year := t.Year(); year < 1 || year > 9999 {
+	t = t.Truncate(time.Microsecond)
+	if year := t.UTC().Year(); year < 1 || year > 9999 {
 		return nil, errors.New("the year is outside 1 to 9999")
 	}
 	return t, nil

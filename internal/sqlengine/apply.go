@@ -1,0 +1,313 @@
+package sqlengine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lockstep/lockstep/domain"
+	"github.com/lockstep/lockstep/repository/storage"
+)
+
+// A Plan is a storage.Plan and the table of each of its steps.
+type Plan struct {
+	*storage.Plan
+	Tables []*Table
+}
+
+// Apply implements storage.Executor.
+func (x *executor) Apply(ctx context.Context, plan *storage.Plan) (storage.Result, error) {
+	result, err := x.applyOnce(ctx, plan)
+	if err != nil {
+		schemas := make([]*storage.Schema, len(plan.Steps))
+		for i, step := range plan.Steps {
+			schemas[i] = step.Schema
+		}
+		if x.altered(err, schemas...) {
+			result, err = x.applyOnce(ctx, plan)
+		}
+	}
+	return result, x.translate(err)
+}
+
+// applyOnce tries one statement first. If the dialect has none, or that one misses
+// although nothing looks stale, it locks the roots, compares them and writes step by step.
+func (x *executor) applyOnce(ctx context.Context, plan *storage.Plan) (storage.Result, error) {
+	p, err := x.prepare(ctx, plan)
+	if err != nil {
+		return storage.Result{}, err
+	}
+	if p.ChecksOnly() {
+		return x.look(ctx, p)
+	}
+	out, err := x.session.WriteAtOnce(ctx, p)
+	switch {
+	case err != nil:
+		return storage.Result{}, x.resolve(ctx, p, out, err)
+	case out.Written:
+		result := p.Written(out.Skipped)
+		if out.Resent && p.Shared && len(out.Skipped) > 0 {
+			err = &UnknownError{errResent} // for those, which an earlier send may not have skipped
+		}
+		return result, errors.Join(err, x.readBack(ctx, p, result))
+	case p.Shared && out.Resent:
+		return storage.Result{}, &UnknownError{errResent}
+	case p.Shared:
+		return storage.Result{}, nil
+	}
+	result, err := x.applyCarefully(ctx, p, out.Missed)
+	if out.Resent {
+		return AfterLostReply(result, err)
+	}
+	return result, err
+}
+
+// AfterLostReply corrects what a plan did, given that an earlier try got no answer. Only
+// success proves that that one wrote nothing.
+func AfterLostReply(result storage.Result, err error) (storage.Result, error) {
+	switch {
+	case err == nil && len(result.Stale) > 0:
+		return storage.Result{}, &UnknownError{errResent}
+	case err != nil && !errors.Is(err, domain.ErrOutcomeUnknown):
+		return storage.Result{}, &UnknownError{err}
+	}
+	return result, err
+}
+
+var errResent = errors.New("a reply was lost, and the row has changed since")
+
+// prepare finds the plan's tables, and refuses one that cannot keep the promises.
+func (x *executor) prepare(ctx context.Context, plan *storage.Plan) (*Plan, error) {
+	if !plan.ChecksOnly() {
+		if err := x.place.beginWrite(ctx, plan.Roots().Schema); err != nil {
+			return nil, err
+		}
+	}
+	p := &Plan{plan, make([]*Table, len(plan.Steps))}
+	for i := range plan.Steps {
+		step := &plan.Steps[i]
+		var err error
+		if child := slices.Index(plan.Roots().Schema.Children, step.Schema); child >= 0 {
+			p.Tables[i] = p.Tables[0].ChildTables[child]
+		} else if p.Tables[i], err = x.table(ctx, step.Schema); err != nil {
+			return nil, err
+		}
+		if err := p.Tables[i].unwritable(step); err != nil {
+			x.engine.forget(plan.Roots().Schema) // so that the remedy is seen
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+func (x *executor) applyCarefully(ctx context.Context, p *Plan, missed bool) (result storage.Result, err error) {
+	if missed {
+		// A plain read proves most conflicts, and waits for nobody.
+		if result, err = x.look(ctx, p); err != nil || p.isRefused(result.Stale) {
+			return storage.Result{Stale: result.Stale}, err
+		}
+	}
+	roots := p.Roots()
+	oneWrite := len(p.Steps) == 1 && len(roots.Writes) == 1 && (roots.Op == storage.Update || !p.Tables[0].Before.Has(roots.Op))
+	assigns := roots.Assigns()
+	var inserted bool
+	err = x.place.atomically(ctx, oneWrite, func(tx *Tx) (keep bool, err error) {
+		result, err = tx.applyLocked(ctx, p)
+		inserted = roots.Op == storage.Insert && err == nil
+		return !p.isRefused(result.Stale), err
+	})
+	switch {
+	case err != nil && assigns:
+		for _, w := range roots.Writes {
+			w.Next.Row[roots.Schema.KeyLen-1] = nil // in case it is tried again
+		}
+	case err == nil && inserted && len(result.Stale) > 0 && p.Tables[0].Before.Has(storage.Insert):
+		err = x.checkTaken(ctx, p, result.Stale)
+	}
+	return result, err
+}
+
+// isRefused reports whether so many stale roots leave nothing to write.
+func (p *Plan) isRefused(stale []int) bool {
+	return len(stale) > 0 && (!p.Partial || len(stale) == len(p.Roots().Writes))
+}
+
+// look puts the stored roots to the guard, without a lock. It returns them as Stored.
+func (x *executor) look(ctx context.Context, p *Plan) (storage.Result, error) {
+	keys := p.Roots().Keys()
+	found, err := x.read(ctx, p.Tables[0], storage.Query{Keys: keys, VersionsOnly: p.comparesVersionsOnly()})
+	return p.judge(keys, found), err
+}
+
+func (p *Plan) comparesVersionsOnly() bool {
+	return !slices.ContainsFunc(p.Roots().Writes, func(w storage.Write) bool { return w.Base != nil && !w.Blind })
+}
+
+func (p *Plan) judge(keys []storage.Key, found []*storage.Snapshot) storage.Result {
+	roots := p.Roots()
+	result, byKey := storage.Result{Stored: make([]*storage.Snapshot, len(keys))}, roots.Schema.ByKey(found)
+	for i, key := range keys {
+		if roots.Fits(&roots.Writes[i], byKey[key]) {
+			result.Stored[i] = byKey[key]
+		} else {
+			result.Stale = append(result.Stale, i)
+		}
+	}
+	return result
+}
+
+// checkTaken tells, once the inserts have been undone, a taken id from a trigger's doing.
+func (x *executor) checkTaken(ctx context.Context, p *Plan, missed []int) error {
+	all, keys := p.Roots().Keys(), make([]storage.Key, len(missed))
+	for i, place := range missed {
+		keys[i] = all[place]
+	}
+	found, err := x.read(ctx, p.Tables[0], storage.Query{Keys: keys, VersionsOnly: true})
+	if err == nil && len(found) < len(keys) {
+		return ErrSuppressed
+	}
+	return err
+}
+
+// resolveTimeout bounds the look at what became of an interrupted statement.
+const resolveTimeout = time.Second
+
+// resolve makes a refusal of an unknown outcome, if the statement is over and has
+// left a row as it was.
+func (x *executor) resolve(ctx context.Context, p *Plan, out Outcome, err error) error {
+	unknown, ok := errors.AsType[*UnknownError](err)
+	if !ok || out.Resent || p.Roots().Op == storage.Insert || x.engine.dialect.Classify(unknown.Cause).Kind != Interrupted {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resolveTimeout)
+	defer cancel()
+	if result, lookErr := x.look(ctx, p); lookErr == nil && len(result.Stale) == 0 {
+		return unknown.Cause
+	}
+	return err
+}
+
+// readBack fetches the roots that a trigger may have changed after their statement
+// returned them. Outside a transaction another writer may have come since, whose
+// state is not this save's. The save stands even if the read fails.
+func (x *executor) readBack(ctx context.Context, p *Plan, result storage.Result) error {
+	t, roots := p.Tables[0], p.Roots()
+	if roots.Op == storage.Delete || roots.NoReadBack || !t.After.Has(roots.Op) {
+		return nil
+	}
+	written := slices.DeleteFunc(slices.Clone(result.Stored), func(s *storage.Snapshot) bool { return s == nil })
+	found, err := x.read(ctx, t, storage.Query{Keys: t.Keys(written)})
+	if err != nil && !x.place.survivesErrors() {
+		return err
+	}
+	byKey := t.ByKey(found)
+	for i, ours := range result.Stored {
+		if ours == nil {
+			continue
+		}
+		if now := byKey[t.Key(ours)]; now != nil && (!x.place.survivesErrors() || storage.Equal(ours.Row[t.Version], now.Row[t.Version])) {
+			result.Stored[i] = now
+		}
+	}
+	return nil
+}
+
+// applyLocked applies a plan step by step. Unless its result says that it was written,
+// the caller undoes it.
+func (t *Tx) applyLocked(ctx context.Context, p *Plan) (result storage.Result, err error) {
+	roots := p.Roots()
+	if err := t.beginWrite(ctx, roots.Schema); err != nil {
+		return result, err
+	}
+	var stale []int
+	if roots.Op == storage.Update || roots.Op == storage.Delete {
+		keys := roots.Keys()
+		q := storage.Query{Keys: keys, Lock: storage.Exclusive, VersionsOnly: p.comparesVersionsOnly()}
+		found, err := t.lock(ctx, p.Tables[0], q, p.changesRowsOf)
+		if stale = p.judge(keys, found).Stale; err != nil || p.isRefused(stale) {
+			return storage.Result{Stale: stale}, err
+		}
+	}
+	for n := range p.Steps {
+		i := n
+		if roots.Op == storage.Delete { // the roots go last, for their children's foreign keys
+			i = (n + 1) % len(p.Steps)
+		}
+		missed, err := t.writeStep(ctx, p.Tables[i], p.Steps[i].Without(stale))
+		switch {
+		case err != nil:
+			return result, err
+		case len(missed) > 0 && i > 0 && p.Steps[i].Op != storage.Insert:
+			return result, fmt.Errorf("%w: rows of %s were changed without their root", domain.ErrConflict, p.Tables[i].Name)
+		case len(missed) > 0 && (i > 0 || roots.Op == storage.Upsert || roots.Assigns()):
+			return result, ErrSuppressed
+		}
+		if stale = slices.Sorted(slices.Values(append(stale, missed...))); p.isRefused(stale) {
+			return storage.Result{Stale: stale}, nil
+		}
+	}
+	result = p.Written(stale)
+	return result, t.reload(ctx, p, result)
+}
+
+func (p *Plan) changesRowsOf(t *Table) bool {
+	return slices.ContainsFunc(p.Steps, func(step storage.Step) bool { return step.Schema == t.Schema && step.Op != storage.Insert })
+}
+
+// writeStep returns the roots of the writes that changed no row.
+func (t *Tx) writeStep(ctx context.Context, table *Table, step storage.Step) (missed []int, err error) {
+	whole := step
+	step.Writes = slices.DeleteFunc(slices.Clone(step.Writes), func(w storage.Write) bool { return whole.ChecksOnly(&w) })
+	if len(step.Writes) == 0 {
+		return nil, nil
+	}
+	assigns := step.Assigns()
+	if missed, err = t.session.Write(ctx, table, step); err == nil && assigns && len(missed) > 0 {
+		return nil, ErrSuppressed
+	}
+	for i, place := range missed {
+		missed[i] = step.Writes[place].Root
+	}
+	if assigns {
+		for _, w := range step.Writes {
+			step.Schema.PassKeyOn(w.Next)
+		}
+	}
+	return missed, err
+}
+
+// reload replaces the written roots by what the transaction now has, unless their
+// statements have returned all of that.
+func (t *Tx) reload(ctx context.Context, p *Plan, result storage.Result) error {
+	table, roots := p.Tables[0], p.Roots()
+	complete := roots.Op == storage.Insert || roots.Op == storage.Upsert && len(table.Children) == 0
+	for i, step := range p.Steps {
+		complete = complete && p.Tables[i].Returns && !p.Tables[i].After.Has(step.Op) && (i == 0 || !p.Tables[i].Before.Has(step.Op))
+	}
+	if complete || roots.Op == storage.Delete || roots.NoReadBack {
+		return nil
+	}
+	q := storage.Query{Keys: table.Keys(slices.DeleteFunc(slices.Clone(result.Stored), func(s *storage.Snapshot) bool { return s == nil }))}
+	var found []*storage.Snapshot
+	var err error
+	if q.Lock = table.LatestLock; q.Lock != storage.NoLock && len(table.Children) > 0 {
+		found, err = t.lock(ctx, table, q, func(*Table) bool { return false })
+	} else {
+		q.Lock = storage.NoLock // any snapshot has the transaction's own rows
+		found, err = t.read(ctx, table, q)
+	}
+	if err != nil {
+		return err
+	}
+	byKey := table.ByKey(found)
+	for i, ours := range result.Stored {
+		if ours != nil {
+			if result.Stored[i] = byKey[table.Key(ours)]; result.Stored[i] == nil {
+				return fmt.Errorf("row %.200q was gone straight after it was written: a trigger or the column changed its id", table.Key(ours))
+			}
+		}
+	}
+	return nil
+}

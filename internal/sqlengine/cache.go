@@ -1,0 +1,115 @@
+package sqlengine
+
+import (
+	"encoding/binary"
+	"sync"
+)
+
+// maxStatements bounds those that a table keeps, and so has prepared on each connection.
+const maxStatements = 64
+
+// A Shape is all that the text of one of a table's statements depends on.
+type Shape []byte
+
+// With appends some numbers.
+func (s Shape) With(numbers ...int) Shape {
+	for _, n := range numbers {
+		s = binary.AppendVarint(s, int64(n))
+	}
+	return s
+}
+
+// WithFlags appends up to eight flags.
+func (s Shape) WithFlags(flags ...bool) Shape {
+	var packed byte
+	for i, flag := range flags {
+		if flag {
+			packed |= 1 << i
+		}
+	}
+	return append(s, packed)
+}
+
+// WithText appends some text.
+func (s Shape) WithText(text string) Shape { return append(s.With(len(text)), text...) }
+
+// A statementCache evicts the statement that was used longest ago.
+type statementCache struct {
+	pool Pool
+
+	mu      sync.Mutex
+	entries map[string]*cacheEntry
+	clock   uint64
+	closed  bool
+}
+
+type cacheEntry struct {
+	*Statement
+	used uint64
+}
+
+// Statement returns the statement of a shape, which build makes if it is not cached.
+func (t *Table) Statement(shape Shape, build func() *Statement) *Statement {
+	c := &t.statements
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.clock++
+	if entry := c.entries[string(shape)]; entry != nil {
+		entry.used = c.clock
+		return entry.Statement
+	}
+	s := t.Finish(build())
+	if c.closed {
+		return s
+	}
+	if len(c.entries) >= maxStatements {
+		c.evictOldest()
+	}
+	if c.entries == nil {
+		c.entries = map[string]*cacheEntry{}
+	}
+	s.cached.Store(!t.NoPrepare)
+	c.entries[string(shape)] = &cacheEntry{s, c.clock}
+	return s
+}
+
+// Finish adds the table's prefix and suffix to a statement.
+func (t *Table) Finish(s *Statement) *Statement {
+	prefix := t.ReadPrefix
+	if s.Writes {
+		prefix = t.WritePrefix
+	}
+	s.Text = prefix + s.Text + t.Suffix
+	return s
+}
+
+func (c *statementCache) evictOldest() {
+	var oldest string
+	for shape, entry := range c.entries {
+		if oldest == "" || entry.used < c.entries[oldest].used {
+			oldest = shape
+		}
+	}
+	c.evict(oldest)
+}
+
+func (c *statementCache) evict(shape string) {
+	s := c.entries[shape].Statement
+	delete(c.entries, shape)
+	s.cached.Store(false)
+	c.pool.Forget(s)
+}
+
+// close frees the statements of a description that has been replaced.
+func (t *Table) close() {
+	for _, child := range t.ChildTables {
+		child.close()
+	}
+	c := &t.statements
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	for shape := range c.entries {
+		c.evict(shape)
+	}
+}

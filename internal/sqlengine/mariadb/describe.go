@@ -1,0 +1,106 @@
+package mariadb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/sqlengine"
+	"github.com/lockstep/lockstep/repository/storage"
+)
+
+// tableDetails is what only this dialect needs to know of a table.
+type tableDetails struct{ onGalera bool }
+
+const ofTable = ` WHERE table_schema = COALESCE(NULLIF(?, ''), DATABASE()) AND table_name = ?`
+
+const (
+	serverSQL = `SELECT NOW(), @@autocommit AND @@completion_type <> 'CHAIN',
+		(SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine)` + ofTable + ` AND transactions = 'NO'),
+		EXISTS (SELECT 1 FROM information_schema.global_variables WHERE variable_name = 'wsrep_on' AND variable_value = 'ON'),
+		EXISTS (SELECT 1 FROM information_schema.tables` + ofTable + ` AND table_type = 'VIEW'), ?`
+	columnsSQL = `SELECT column_name, is_nullable = 'YES', column_default IS NOT NULL OR extra <> '', data_type, collation_name
+		FROM information_schema.columns` + ofTable + ` ORDER BY ordinal_position`
+	keysSQL = `SELECT index_name, column_name, sub_part IS NULL
+		FROM information_schema.statistics` + ofTable + ` AND non_unique = 0 ORDER BY index_name, seq_in_index`
+)
+
+// strictly has a value that does not fit refused. A lax server cuts values to size,
+// and by default any takes an id of 0 for none.
+const strictly = "sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')"
+
+// Describe implements sqlengine.Dialect.
+func (d *Dialect) Describe(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Table) error {
+	t.Live.FoldsCase, t.LatestLock, t.WritePrefix = true, storage.Shared, "SET STATEMENT "+strictly+" FOR "
+	if err := describeServer(ctx, conn, t); err != nil {
+		return err
+	}
+	schema, table := t.NameParts()
+	columns, err := sqlengine.Query(ctx, conn, columnsSQL, schema, table)
+	if err != nil {
+		return err
+	}
+	for _, row := range columns {
+		live := storage.LiveColumn{Name: storage.Text(row[0]), Nullable: sqlengine.IsTrue(row[1]), Filled: sqlengine.IsTrue(row[2]), Type: storage.Text(row[3])}
+		t.Live.Columns = append(t.Live.Columns, live)
+		if column := t.Mapped(live.Name); column >= 0 {
+			t.Types[column] = newType(t, column, live, row[4] != nil)
+			if live.Type == "timestamp" { // whose text is in the session's zone
+				t.ReadPrefix, t.WritePrefix = "SET STATEMENT time_zone = '+00:00' FOR ", "SET STATEMENT time_zone = '+00:00', "+strictly+" FOR "
+			}
+		}
+	}
+	keys, err := sqlengine.Query(ctx, conn, keysSQL, schema, table)
+	for _, row := range keys {
+		t.AddKeyColumn(storage.Text(row[0]), storage.Text(row[1]), false)
+	}
+	t.KeyIsUnique = t.HasUniqueKey()
+	// A key on the first characters of a column makes it unique, but is no key that a mapping can name.
+	t.Live.Unique = nil
+	for _, row := range keys {
+		if !sqlengine.IsTrue(row[2]) {
+			row[1] = nil
+		}
+		t.AddKeyColumn(storage.Text(row[0]), storage.Text(row[1]), false)
+	}
+	return err
+}
+
+// describeServer finds a cluster, and refuses the settings under which data would be
+// lost without an error.
+func describeServer(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Table) error {
+	schema, table := t.NameParts()
+	reply, err := conn.Run(ctx, &sqlengine.Statement{Text: serverSQL, Rows: true}, []any{schema, table, schema, table, 1})
+	if err != nil {
+		return err
+	}
+	row := reply.Rows[0]
+	now, _ := row[0].(time.Time)
+	onGalera := sqlengine.IsTrue(row[3])
+	t.Private, t.NoPrepare, t.Live.IsView = &tableDetails{onGalera}, onGalera, sqlengine.IsTrue(row[4])
+	switch {
+	case !isUTC(now):
+		return fmt.Errorf("times are stored in UTC, and the driver would read them in %s, whose clocks may skip some: "+
+			"take loc out of the connection string", now.Location())
+	case !sqlengine.IsTrue(row[1]):
+		return errors.New("a statement outside a unit of work would leave a transaction open: " +
+			"add autocommit=1&completion_type=NO_CHAIN to the connection string")
+	case row[2] != nil:
+		return fmt.Errorf("the table's engine, %s, cannot roll back: ALTER TABLE %s ENGINE = InnoDB", row[2], t.QuotedName)
+	// If Galera aborts a transaction while that prepares or closes a statement, the
+	// error can be lost: the rest is committed one by one, and COMMIT succeeds.
+	// A parameter names its column "?" unless the driver has put its value in.
+	case onGalera && reply.Columns[5] == "?":
+		return errors.New("on Galera a prepared statement can hide that its transaction was rolled back: " +
+			"add interpolateParams=true to the connection string")
+	}
+	return nil
+}
+
+// isUTC reports whether t's zone is UTC and always was, as Local is on most servers.
+func isUTC(t time.Time) bool {
+	start, end := t.ZoneBounds()
+	_, offset := t.Zone()
+	return offset == 0 && start.IsZero() && end.IsZero()
+}

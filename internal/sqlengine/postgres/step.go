@@ -1,0 +1,304 @@
+package postgres
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/sqlengine"
+	"github.com/lockstep/lockstep/internal/sqlengine/postgres/pgarray"
+	"github.com/lockstep/lockstep/repository/storage"
+)
+
+const (
+	// maxValues is the most rows that go in a prepared VALUES list, which is the
+	// faster for a few. More go in one array for each column, where the types allow.
+	maxValues = 4
+	// maxArrayRow is the size of row above which quoting it for an array costs more
+	// than planning a list.
+	maxArrayRow = 8 << 10
+	// maxPrepared is the most rows for which a kept plan is used. It may date from
+	// when the table was small, and planning afresh costs little beside that many.
+	maxPrepared = 4096
+	maxParams   = 65535 // the protocol's limit
+	// maxBytes keeps a statement far below the protocol's limit of 1 GB, and the
+	// memory for its arguments small.
+	maxBytes = 32 << 20
+)
+
+// A guard is what a statement compares, beside the key, before it changes a row.
+type guard uint8
+
+const (
+	noGuard      guard = iota // the row is locked, or new
+	versionGuard              // for a blind write
+	stampGuard                // the version and the stamp, to which a root adds its children's
+	valueGuard                // every column that is not read-only
+)
+
+// A step is a storage.Step as a part of a statement. Its rows are the input, a table v.
+type step struct {
+	storage.Step
+	table   *sqlengine.Table
+	guard   guard
+	assigns bool
+	// fields are the columns of the input, whose last is n, the row's number from 1.
+	fields   []field
+	returned []int
+	// isMixed says that not every row sets the same columns.
+	isMixed bool
+	arrays  bool
+	bytes   int
+}
+
+type field struct {
+	role   role
+	column int
+}
+
+type role uint8
+
+const (
+	oldValue role = iota // of the key or for the guard
+	newValue
+	isSet // whether this row sets the column
+	oldStamp
+)
+
+// newStep takes as many of the rows as one statement can.
+func newStep(t *sqlengine.Table, from storage.Step, g guard, assigns bool) *step {
+	s := &step{Step: from, table: t, guard: g, assigns: assigns, fields: make([]field, 0, 8)}
+	if g == stampGuard {
+		s.fields = append(s.fields, field{role: oldStamp})
+	}
+	for column := range t.Columns {
+		if column != t.Version || t.Version == 0 {
+			s.addColumn(column)
+		}
+	}
+	if t.Version > 0 {
+		s.addColumn(t.Version) // last, as the argument whose sends are counted
+	}
+	s.arrays = len(s.Writes) > maxValues && s.size(&s.Writes[0]) <= maxArrayRow &&
+		!slices.ContainsFunc(s.fields, func(f field) bool { return !s.typeOf(f).scalar })
+	for i := range s.Writes {
+		if s.bytes > maxBytes || !s.arrays && (i+1)*len(s.fields) > maxParams {
+			s.Writes = s.Writes[:i]
+			break
+		}
+		s.bytes += s.size(&s.Writes[i])
+	}
+	return s
+}
+
+func (s *step) inserts() bool { return s.Op == storage.Insert || s.Op == storage.Upsert }
+
+// addColumn decides what is sent and what is returned for a column.
+func (s *step) addColumn(column int) {
+	t, access := s.table, s.table.Columns[column].Access
+	guarded := s.guard == valueGuard && access != storage.ReadOnly || s.guard != noGuard && t.Version > 0 && column == t.Version
+	if !s.inserts() && (column < t.KeyLen || guarded) {
+		s.fields = append(s.fields, field{oldValue, column})
+	}
+	setBy, blind := 0, false
+	for i := range s.Writes {
+		if s.Sets(&s.Writes[i], column) {
+			setBy++
+		}
+		blind = blind || s.Writes[i].Blind
+	}
+	if 0 < setBy && setBy < len(s.Writes) {
+		s.fields, s.isMixed = append(s.fields, field{isSet, column}), true
+	}
+	if setBy > 0 {
+		s.fields = append(s.fields, field{newValue, column})
+	}
+
+	unseen := column >= t.KeyLen && (blind && access == storage.InsertOnly || s.Op == storage.Upsert && (access == storage.InsertOnly || column == t.Version))
+	mayDiffer := access == storage.ReadOnly || t.Before.Has(s.Op) || setBy > 0 && !typeOf(t, column).keeps()
+	if s.Op != storage.Delete && !s.NoReadBack && (unseen || mayDiffer) && !(s.inserts() && column == 0) {
+		s.returned = append(s.returned, column)
+	}
+}
+
+func (s *step) typeOf(f field) *columnType {
+	switch f.role {
+	case isSet:
+		return booleanType
+	case oldStamp:
+		return bigintType
+	}
+	return typeOf(s.table, f.column)
+}
+
+func (s *step) value(w *storage.Write, f field) any {
+	switch f.role {
+	case oldValue:
+		return w.Base.Row[f.column]
+	case isSet:
+		return s.Sets(w, f.column)
+	case oldStamp:
+		sum, _ := sumOfStamps(w.Base)
+		return sum
+	}
+	if s.isMixed && !s.Sets(w, f.column) {
+		return nil
+	}
+	return w.Next.Row[f.column]
+}
+
+// sumOfStamps reports false if a row has none.
+func sumOfStamps(s *storage.Snapshot) (sum int64, ok bool) {
+	sum, ok = s.Stamp, s.Stamp != 0
+	for _, children := range s.Children {
+		for _, child := range children {
+			part, stamped := sumOfStamps(child)
+			sum, ok = sum+part, ok && stamped
+		}
+	}
+	return sum, ok
+}
+
+func (s *step) size(w *storage.Write) (bytes int) {
+	for _, f := range s.fields {
+		if f.role == oldValue || f.role == newValue {
+			bytes += size(s.value(w, f))
+		}
+	}
+	return bytes
+}
+
+func size(value any) int {
+	bytes := 16
+	switch v := value.(type) {
+	case string:
+		bytes += len(v)
+	case []byte:
+		bytes += 2 * len(v)
+	case storage.Array:
+		for _, elem := range v {
+			bytes += size(elem)
+		}
+	}
+	return bytes
+}
+
+func (s *step) params() int {
+	if s.arrays {
+		return len(s.fields)
+	}
+	return len(s.fields) * len(s.Writes)
+}
+
+func (s *step) keepsPlan() bool {
+	return len(s.Writes) <= maxValues || s.arrays && len(s.Writes) <= maxPrepared
+}
+
+func (s *step) shape(shape sqlengine.Shape) sqlengine.Shape {
+	rows := len(s.Writes)
+	if s.arrays {
+		rows = 0
+	}
+	shape = shape.With(int(s.table.ID), int(s.Op), int(s.guard), rows, len(s.fields)).WithFlags(s.NoReadBack)
+	for _, f := range s.fields {
+		shape = shape.With(int(f.role), f.column)
+	}
+	return shape.With(len(s.returned)).With(s.returned...)
+}
+
+func (s *step) appendArgs(args []any) []any {
+	if !s.arrays {
+		for i := range s.Writes {
+			for _, f := range s.fields {
+				args = append(args, s.typeOf(f).Arg(s.value(&s.Writes[i], f)))
+			}
+		}
+		return args
+	}
+	var array pgarray.Builder
+	for _, f := range s.fields {
+		typ := s.typeOf(f)
+		for i := range s.Writes {
+			array.Add(typ.Arg(s.value(&s.Writes[i], f)))
+		}
+		args = append(args, array.Take())
+	}
+	return args
+}
+
+// input returns the table v, and an expression for its number of rows.
+func (s *step) input(p *sqlengine.Params) (table, count string) {
+	names, params := make([]string, len(s.fields)), make([]string, len(s.fields))
+	for i := range s.fields {
+		names[i] = "f" + strconv.Itoa(i)
+	}
+	alias := " AS v(" + strings.Join(names, ", ") + ", n)"
+	if s.arrays {
+		for i, f := range s.fields {
+			params[i] = s.typeOf(f).arrayParam(p)
+		}
+		return "unnest(" + strings.Join(params, ", ") + ") WITH ORDINALITY" + alias, "cardinality(" + params[len(params)-1] + ")"
+	}
+	rows := make([]string, len(s.Writes))
+	for n := range rows {
+		for i, f := range s.fields {
+			params[i] = s.typeOf(f).Param(p)
+		}
+		rows[n] = "(" + strings.Join(params, ", ") + ", " + strconv.Itoa(n+1) + ")"
+	}
+	return "(VALUES " + strings.Join(rows, ", ") + ")" + alias, strconv.Itoa(len(s.Writes))
+}
+
+// ref returns the name of a field of the input, or "" if there is no such field.
+func (s *step) ref(r role, column int) string {
+	if i := slices.Index(s.fields, field{r, column}); i >= 0 {
+		return "v.f" + strconv.Itoa(i)
+	}
+	return ""
+}
+
+func (s *step) returnsStamp() bool {
+	return s.table.Stamp != nil && s.Op != storage.Delete && !s.NoReadBack
+}
+
+// width is the number of outputs. The first names the row: by its number, or for an
+// insert, which cannot return that, by its first column.
+func (s *step) width() int {
+	if s.returnsStamp() {
+		return len(s.returned) + 2
+	}
+	return len(s.returned) + 1
+}
+
+// complete puts the outputs into the rows that were written, and returns the places
+// of the others.
+func (s *step) complete(outputs []storage.Row) (missed []int) {
+	written, at := make([]bool, len(s.Writes)), 0
+	for i, row := range outputs {
+		if s.inserts() { // they come in the order of the input
+			row[0] = s.table.FromDriver(0, row[0])
+			for len(s.Writes)-at > len(outputs)-i && !storage.Equal(s.Writes[at].Next.Row[0], row[0]) {
+				at++
+			}
+			s.Writes[at].Next.Row[0] = row[0]
+		} else {
+			n, _ := storage.Int(row[0])
+			at = int(n) - 1
+		}
+		next := s.Writes[at].Next
+		for j, column := range s.returned {
+			next.Row[column] = s.table.FromDriver(column, row[1+j])
+		}
+		if s.returnsStamp() {
+			next.Stamp, _ = row[len(row)-1].(int64)
+		}
+		written[at] = true
+		at++
+	}
+	for i, done := range written {
+		if !done {
+			missed = append(missed, i)
+		}
+	}
+	return missed
+}

@@ -1,0 +1,100 @@
+package stdsql
+
+import (
+	"context"
+	"database/sql"
+	"sync"
+
+	"github.com/lockstep/lockstep/internal/sqlengine"
+)
+
+// A preparer holds the statements that are prepared on a pool.
+type preparer struct {
+	on *sql.DB
+
+	mu       sync.Mutex
+	prepared map[*sqlengine.Statement]*sql.Stmt
+	// wanted holds what transactions had to run unprepared: preparing takes a
+	// connection from the pool, and theirs may have been the last.
+	wanted  map[*sqlengine.Statement]bool
+	stopped bool
+	closing sync.WaitGroup
+}
+
+// prepare returns the prepared statement, or nil if s is not to be prepared.
+func (p *preparer) prepare(ctx context.Context, s *sqlengine.Statement) (*sql.Stmt, error) {
+	p.mu.Lock()
+	stmt := p.prepared[s]
+	p.mu.Unlock()
+	if stmt != nil || !s.IsCached() {
+		return stmt, nil
+	}
+	stmt, err := p.on.PrepareContext(ctx, s.Text)
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	first := p.prepared[s]
+	kept := first == nil && s.IsCached() && !p.stopped
+	if kept {
+		if p.prepared == nil {
+			p.prepared = map[*sqlengine.Statement]*sql.Stmt{}
+		}
+		p.prepared[s] = stmt
+	}
+	p.mu.Unlock()
+	if kept {
+		return stmt, nil
+	}
+	_ = stmt.Close()
+	return first, nil
+}
+
+// preparedOrWanted returns the prepared statement, or else nil, and has it prepared later.
+func (p *preparer) preparedOrWanted(s *sqlengine.Statement) *sql.Stmt {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.prepared[s] == nil && s.IsCached() {
+		if p.wanted == nil {
+			p.wanted = map[*sqlengine.Statement]bool{}
+		}
+		p.wanted[s] = true
+	}
+	return p.prepared[s]
+}
+
+func (p *preparer) prepareWanted(ctx context.Context) {
+	p.mu.Lock()
+	wanted := p.wanted
+	p.wanted = nil
+	p.mu.Unlock()
+	for s := range wanted {
+		_, _ = p.prepare(ctx, s) // it runs unprepared, and says then what is wrong
+	}
+}
+
+// Forget implements sqlengine.Pool.
+func (p *preparer) Forget(s *sqlengine.Statement) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forget(s)
+}
+
+// forget closes a statement in the background, since that waits for its users.
+func (p *preparer) forget(s *sqlengine.Statement) {
+	if stmt := p.prepared[s]; stmt != nil {
+		p.closing.Go(func() { _ = stmt.Close() })
+	}
+	delete(p.prepared, s)
+	delete(p.wanted, s)
+}
+
+func (p *preparer) closeAll() {
+	p.mu.Lock()
+	p.stopped = true
+	for s := range p.prepared {
+		p.forget(s)
+	}
+	p.mu.Unlock()
+	p.closing.Wait()
+}

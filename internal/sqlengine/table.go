@@ -1,0 +1,161 @@
+package sqlengine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lockstep/lockstep/repository/storage"
+)
+
+// A Table is a schema, what the database said about its table, and the statements
+// that were built on that. It lasts until the table is described again.
+type Table struct {
+	*storage.Schema
+	// ID tells it from every other description.
+	ID int64
+	// QuotedName is the table's, and Quoted holds each column's.
+	QuotedName string
+	Quoted     []string
+	// ChildTables has one for each of the schema's Children.
+	ChildTables []*Table
+	Description
+
+	fromDriver []func(any) any // of each column; nil if its values need nothing
+	statements statementCache
+}
+
+// A Description is what a dialect finds out about a table.
+type Description struct {
+	Live storage.Live
+	// Types holds the type of each of the schema's columns that the table has.
+	Types []Type
+	// KeyIsUnique says that the database allows only one row for a key.
+	KeyIsUnique bool
+	// Before holds the writes that a trigger may change or suppress, and After those
+	// whose rows may change again once they are written.
+	Before, After Ops
+	// Returns says that the dialect's writes complete whole rows, but for After.
+	Returns bool
+	// Stamp, unless nil, returns the expression for a row's storage.Snapshot.Stamp.
+	Stamp func(alias string) string
+	// LockOrder, unless nil, returns what to sort a key column by, to lock in key order.
+	LockOrder func(column int, expr string) string
+	// LatestLock is what a read needs to see past its transaction's snapshot.
+	LatestLock storage.Lock
+	// UntypedNulls says that the branches of a UNION need not agree on types.
+	UntypedNulls bool
+	// RereadsOwn says that a caller's select does not give the values as a load does.
+	RereadsOwn bool
+	// PreparesOwn says that a caller's select is worth preparing.
+	PreparesOwn bool
+	// ReadPrefix and WritePrefix go before each statement, and Suffix after it.
+	ReadPrefix, WritePrefix, Suffix string
+	// InsertVerb and UpdateVerb start a statement for one row.
+	InsertVerb, UpdateVerb string
+	// NoPrepare says that statements must not be prepared.
+	NoPrepare bool
+	// Private is for the dialect alone.
+	Private any
+}
+
+// Ops is a set of kinds of write.
+type Ops uint8
+
+// AnyOp holds them all.
+const AnyOp = ^Ops(0)
+
+// OpsOf returns the set of these.
+func OpsOf(ops ...storage.Op) (set Ops) {
+	for _, op := range ops {
+		set |= 1 << op
+	}
+	return set
+}
+
+// Has reports whether op is in the set. An upsert is if an insert or an update is.
+func (set Ops) Has(op storage.Op) bool {
+	if op == storage.Upsert {
+		return set&OpsOf(storage.Insert, storage.Update) != 0
+	}
+	return set&OpsOf(op) != 0
+}
+
+// NameParts returns the table's name and its schema's, which may be empty.
+func (t *Table) NameParts() (schema, table string) {
+	if schema, table, qualified := strings.Cut(t.Name, "."); qualified {
+		return schema, table
+	}
+	return "", t.Name
+}
+
+// Mapped returns the place in the schema of a live column, or -1.
+func (t *Table) Mapped(name string) int {
+	if i := t.Index(name); i >= 0 && (t.Live.FoldsCase || t.Columns[i].Name == name) {
+		return i
+	}
+	return -1
+}
+
+// AddKeyColumn adds a column to the live unique key of that name. A key's columns
+// come together.
+func (t *Table) AddKeyColumn(key, column string, deferrable bool) {
+	keys := t.Live.Unique
+	if len(keys) == 0 || keys[len(keys)-1].Name != key {
+		keys = append(keys, storage.LiveKey{Name: key, Deferrable: deferrable})
+	}
+	keys[len(keys)-1].Columns = append(keys[len(keys)-1].Columns, column)
+	t.Live.Unique = keys
+}
+
+// ImpliesKey reports whether a unique key on these columns makes the schema's key unique.
+func (t *Table) ImpliesKey(columns []string) bool {
+	return !slices.ContainsFunc(columns, func(name string) bool { return t.Mapped(name) < 0 || t.Mapped(name) >= t.KeyLen })
+}
+
+// HasUniqueKey reports whether one of the live keys makes the schema's key unique.
+func (t *Table) HasUniqueKey() bool {
+	return slices.ContainsFunc(t.Live.Unique, func(key storage.LiveKey) bool { return t.ImpliesKey(key.Columns) })
+}
+
+// Refuse notes why the table cannot be used for some writes or, with none, at all.
+func (t *Table) Refuse(problem, remedy string, ops ...storage.Op) {
+	t.Live.Misfits = append(t.Live.Misfits, storage.Misfit{Problem: problem, Remedy: remedy, Ops: ops})
+}
+
+// RefuseType notes that a column's type does not fit its field.
+func (t *Table) RefuseType(column int, typeName, remedy string) {
+	t.Refuse(fmt.Sprintf("column %s is of type %s, which does not fit its field", t.Columns[column].Name, typeName), remedy)
+}
+
+// unusable returns the reason why nothing can be done with the table, if there is one.
+func (t *Table) unusable() error {
+	if len(t.Live.Columns) == 0 {
+		return fmt.Errorf("table %s does not exist: create it, or correct the name in the mapping", t.Name)
+	}
+	if i := slices.Index(t.Types, nil); i >= 0 {
+		return fmt.Errorf("column %s is missing from %s: add it, or correct its name in the mapping", t.Columns[i].Name, t.Name)
+	}
+	return t.misfit(func(m storage.Misfit) bool { return len(m.Ops) == 0 })
+}
+
+func (t *Table) misfit(applies func(storage.Misfit) bool) error {
+	if i := slices.IndexFunc(t.Live.Misfits, applies); i >= 0 {
+		return fmt.Errorf("%s: %s: %s", t.Name, t.Live.Misfits[i].Problem, t.Live.Misfits[i].Remedy)
+	}
+	return nil
+}
+
+// unwritable returns the reason why a step could not keep its promises, if there is one.
+func (t *Table) unwritable(step *storage.Step) error {
+	adds := step.Op == storage.Upsert || step.Op == storage.Insert && !step.Assigns()
+	if adds && t.Version > 0 && !t.Live.IsView && !t.KeyIsUnique && !t.HasUniqueKey() {
+		return fmt.Errorf("%s: the id column %s is not unique, so an insert cannot tell that its id is taken: "+
+			"give it a primary key or a unique index of its own", t.Name, t.Columns[0].Name)
+	}
+	return t.misfit(func(m storage.Misfit) bool { return OpsOf(m.Ops...).Has(step.Op) })
+}
+
+func (t *Table) errTwoRows(key storage.Key) error {
+	return fmt.Errorf("more than one row of %s has the key %.200q: map a column that is unique by itself", t.Name, key)
+}

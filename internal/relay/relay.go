@@ -1,24 +1,30 @@
 // Package relay is a loopback TCP relay that tests put in front of a database,
-// to count round trips, add latency and lose messages.
+// to count round trips, add latency, lose messages and make connections fall silent.
 //
 // It knows no protocol. A round trip begins when a client sends for the first
 // time, or for the first time since the server last sent on that connection.
 package relay
 
 import (
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// A Fault ends the connection that carries one round trip.
+// A Fault ends or silences the connection that carries one round trip.
 type Fault struct {
 	// DropRequest keeps the request from the server. By default the server
 	// gets it, and the connection ends when the server starts to answer.
 	DropRequest bool
 	// Reset ends the connection with a TCP reset instead of a clean close.
 	Reset bool
+	// Answer is what the client gets in place of the reply before the connection
+	// ends, as from a proxy that has lost its server.
+	Answer string
+	// Silent leaves the connection open instead, as [Relay.Silence] does.
+	Silent bool
 }
 
 // A Relay forwards connections to one server. It is safe for concurrent use.
@@ -45,6 +51,9 @@ type link struct {
 	client, server *net.TCPConn
 	awaiting       atomic.Bool // the client has sent, and the server not since
 	doomed         atomic.Pointer[plan]
+	silent         atomic.Bool
+	ended          chan struct{}
+	ending         sync.Once
 }
 
 // Start listens on a free loopback port and forwards to target, a host and port.
@@ -96,6 +105,16 @@ func (r *Relay) Disarm() {
 	clear(r.faults)
 }
 
+// Silence makes every open connection pass nothing more, not even that one side has
+// closed it, as when a cable is pulled. [Relay.Cut] ends them. New ones are still served.
+func (r *Relay) Silence() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for l := range r.links {
+		l.silent.Store(true)
+	}
+}
+
 // Cut ends every open connection, by reset or by clean close. New ones are still accepted.
 func (r *Relay) Cut(reset bool) {
 	r.mu.Lock()
@@ -123,7 +142,7 @@ func (r *Relay) serve(client *net.TCPConn) {
 		return
 	}
 	defer server.Close()
-	l := &link{client: client, server: server.(*net.TCPConn)}
+	l := &link{client: client, server: server.(*net.TCPConn), ended: make(chan struct{})}
 
 	r.mu.Lock()
 	closed := r.closed
@@ -131,22 +150,29 @@ func (r *Relay) serve(client *net.TCPConn) {
 	r.mu.Unlock()
 	if !closed {
 		r.running.Go(func() {
-			pump(l.client, l.server, func() bool { return r.request(l) })
+			l.pump(l.client, l.server, func() bool { return r.request(l) })
 			_ = l.server.Close()
 		})
-		pump(l.server, l.client, l.reply)
+		l.pump(l.server, l.client, l.reply)
 	}
 	r.mu.Lock()
 	delete(r.links, l)
 	r.mu.Unlock()
+	l.end(false)
 }
 
-// pump copies until a side fails or pass refuses what was read.
-func pump(from, to net.Conn, pass func() bool) {
+// pump copies until a side fails or pass refuses what was read. On a silent link it
+// then waits for the end, since its caller would close the other side.
+func (l *link) pump(from, to net.Conn, pass func() bool) {
+	defer func() {
+		if l.silent.Load() {
+			<-l.ended
+		}
+	}()
 	buf := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buf)
-		if err != nil || !pass() {
+		if err != nil || l.silent.Load() || !pass() {
 			return
 		}
 		if _, err := to.Write(buf[:n]); err != nil {
@@ -186,7 +212,16 @@ func (l *link) reply() bool {
 }
 
 func (l *link) strike(p *plan) {
+	if p.Silent {
+		l.silent.Store(true)
+		close(p.struck)
+		return
+	}
 	close(p.struck)
+	if p.Answer != "" {
+		_ = l.server.CloseWrite() // or a quick client's next request would still get through
+		_, _ = io.WriteString(l.client, p.Answer)
+	}
 	l.end(p.Reset)
 }
 
@@ -196,4 +231,5 @@ func (l *link) end(reset bool) {
 	}
 	_ = l.client.Close()
 	_ = l.server.Close()
+	l.ending.Do(func() { close(l.ended) })
 }

@@ -19,6 +19,7 @@ import (
 
 const (
 	host         = "127.0.0.1"
+	logFile      = "server.log"
 	startTimeout = 2 * time.Minute
 	stopTimeout  = 30 * time.Second
 )
@@ -89,7 +90,7 @@ type process struct {
 // start starts a server and returns once ready succeeds. ctx bounds only the
 // start. A failure carries the server's log.
 func (h *home) start(ctx context.Context, ready func(context.Context) error, program string, args ...string) (*process, error) {
-	log, err := os.OpenFile(h.path("server.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(h.path(logFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}

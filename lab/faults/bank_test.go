@@ -158,11 +158,16 @@ func (a *account) post(pocket *int64, entry int64) error {
 	return nil
 }
 
+// parties chooses two different accounts among the first so many.
+func parties(r *rand.Rand, among int) (from, to int) {
+	from = r.IntN(among) + 1
+	return from, (from+r.IntN(among-1))%among + 1
+}
+
 // transfer carries out command n, in the way and between the accounts that n implies.
 func (b *bank) transfer(ctx context.Context, n int64) error {
 	r := rand.New(rand.NewPCG(seed, uint64(n)))
-	from := r.IntN(accountCount)
-	pair := ids(from+1, (from+1+r.IntN(accountCount-1))%accountCount+1)
+	pair := ids(parties(r, accountCount))
 	between := func(as []*account) error {
 		return errors.Join(as[0].post(&as[0].Balance, -n), as[1].post(&as[1].Balance, n))
 	}

@@ -32,6 +32,9 @@ var (
 // patience is how long anything may take before it counts as a hang.
 const patience = time.Minute
 
+// stall takes its place where a test waits out a lock or a silence that would never end.
+const stall = 10 * time.Second
+
 func number(variable string, otherwise int) int {
 	n, err := strconv.Atoi(cmp.Or(os.Getenv(variable), strconv.Itoa(otherwise)))
 	if err != nil {
@@ -184,6 +187,12 @@ const clients = "pg_stat_activity WHERE usename = current_user AND application_n
 func (s *site) await(condition string) {
 	s.t.Helper()
 	eventually(s.t, condition, func() bool { return get[bool](s, "SELECT "+condition) })
+}
+
+// awaitIdle waits for the server to finish what the role's clients may have abandoned.
+func (s *site) awaitIdle() {
+	s.t.Helper()
+	s.await("NOT EXISTS (SELECT FROM " + clients + " AND state <> 'idle')")
 }
 
 // terminate ends the role's connections from the server's side.

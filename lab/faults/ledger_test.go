@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -98,7 +99,7 @@ func (l *ledger) advance(t *testing.T, n int) {
 func (l *ledger) audit(s *site) {
 	t := s.t
 	t.Helper()
-	s.await("NOT EXISTS (SELECT FROM " + clients + " AND state <> 'idle')")
+	s.awaitIdle()
 	var posted []struct{ N, Debits, Credits int }
 	require.NoError(t, s.direct.Select(&posted, `SELECT abs(entry) AS n,
 		count(*) FILTER (WHERE entry < 0) AS debits, count(*) FILTER (WHERE entry > 0) AS credits FROM journal GROUP BY 1`))
@@ -139,6 +140,22 @@ func (b *bank) serve(n int64) error {
 		time.Sleep(50 * time.Millisecond)
 	}
 	return err
+}
+
+// hurried is serve, except that one transfer in so many has a random deadline of up to
+// one and a half times what the last other one took.
+func (b *bank) hurried(oneIn int64) func(n int64) error {
+	var usual atomic.Int64
+	return func(n int64) error {
+		if began := time.Now(); n%oneIn != 0 {
+			defer func() { usual.Store(int64(time.Since(began))) }()
+			return b.serve(n)
+		}
+		share := 1.5 * rand.New(rand.NewPCG(uint64(n), seed)).Float64()
+		ctx, cancel := context.WithTimeout(context.Background(), time.Duration(share*float64(usual.Load())))
+		defer cancel()
+		return b.transfer(ctx, n)
+	}
 }
 
 // load makes transfers on as many goroutines as a pool has connections, until

@@ -49,6 +49,9 @@ func storesOn(drivers ...string) (all []setup) {
 
 var setups = storesOn("pq", "pgx")
 
+// eachStore has every store and both drivers, and in a full run every pair of them.
+var eachStore = sized([]setup{setups[0], setups[2], setups[4]}, setups)
+
 var drivers = map[string]struct{ name, setting string }{
 	"pq":                  {"postgres", ""},
 	"pq-binary":           {"postgres", "binary_parameters=yes"},
@@ -107,20 +110,26 @@ type sqlStore interface {
 
 const poolSize = 12
 
+// withSetting adds the driver's setting to a DSN.
+func (s setup) withSetting(dsn string) string {
+	return strings.TrimSpace(dsn + " " + drivers[s.Driver].setting)
+}
+
 func (s setup) connect(t *testing.T, dsn string) (sqlStore, *sqlx.DB) {
-	if setting := drivers[s.Driver].setting; setting != "" {
-		dsn += " " + setting
-	}
-	db := testdb.Open(t, drivers[s.Driver].name, dsn)
+	db := testdb.Open(t, drivers[s.Driver].name, s.withSetting(dsn))
+	return s.storeOn(t, db), db
+}
+
+func (s setup) storeOn(t *testing.T, db *sqlx.DB) sqlStore {
 	db.SetMaxOpenConns(poolSize)
 	db.SetMaxIdleConns(poolSize)
 	cfg := dbal.Config{Dialect: dbal.PostgreSQL, Pooler: s.Pooler}
 	if s.Store == "dbal" {
 		store, err := dbal.New(db, &cfg)
 		require.NoError(t, err)
-		return store, db
+		return store
 	}
 	store, err := postgresbatch.New(db, &postgresbatch.Config{Config: cfg, GroupCommit: s.Store == "GroupCommit"})
 	require.NoError(t, err)
-	return store, db
+	return store
 }

@@ -18,8 +18,6 @@ import (
 
 	"github.com/jmoiron/sqlx"
 	"github.com/stretchr/testify/require"
-
-	"github.com/lockstep/lockstep/lab/server"
 )
 
 // The first two clients are never killed. They show that service resumes without
@@ -34,12 +32,13 @@ func TestMoneyIsConservedThroughCrashes(t *testing.T) {
 	transfers := number("LOCKSTEP_TRANSFERS", sized(8_000, 1_000_000))
 	faults := min(transfers/500, 120)
 	// Waiting for the disk leaves a crash time to fall between a commit and its reply.
-	pg := ownServer(t, server.PostgresConfig{Durable: true, Settings: serverConfig.Settings})
+	pg := ownServer(t, loggingSlowStatements(nil))
 	s, l, dice, began := newSite(t, pg), &ledger{}, dice(t), time.Now()
 	var fleet [processes]*client
 	for i, cfg := range [processes]int{2, 5, 0, 4} {
 		fleet[i] = startClient(s, l, cfg)
 	}
+	stopTyping, stopImporting := s.meddle(l, typeUpdates), s.meddle(l, recreateRows)
 	kinds := []struct {
 		name   string
 		strike func()
@@ -58,8 +57,10 @@ func TestMoneyIsConservedThroughCrashes(t *testing.T) {
 	}
 	struck := map[string]int{}
 	var slowest time.Duration
+	slow := 0
 	for i := range faults {
 		l.advance(t, (i+1)*transfers/(faults+1)-l.count(acknowledged))
+		slow += s.slowStatements()
 		kind := kinds[i%len(kinds)]
 		kind.strike()
 		struck[kind.name]++
@@ -78,7 +79,11 @@ func TestMoneyIsConservedThroughCrashes(t *testing.T) {
 	for _, c := range fleet {
 		c.finish(t)
 	}
+	typed, imported := stopTyping(), stopImporting()
 	l.audit(s)
+	slow += s.slowStatements()
+	require.Positive(t, slow, "slow statements in the server's log")
+	t.Logf("%d transfers raised no version, %d re-created their accounts; %d statements were logged as slow", typed, imported, slow)
 	t.Logf("%d processes, %d faults %v in %v; every client was back within %v", processes, faults, struck,
 		time.Since(began).Round(time.Second), slowest.Round(time.Millisecond))
 }
@@ -172,14 +177,14 @@ func runClient(t *testing.T, task string) {
 	goroutines, heap := runtime.NumGoroutine(), liveHeap()
 
 	var workers sync.WaitGroup
-	served := 0
+	serve, served := b.dawdling(b.hurried(16)), 0
 	for orders := bufio.NewReader(os.Stdin); ; served++ {
 		var n int64
 		if _, err := fmt.Fscanln(orders, &n); err != nil {
 			require.ErrorIs(t, err, io.EOF)
 			break
 		}
-		workers.Go(func() { fmt.Fprintln(answers, n, outcomeOf(b.serve(n))) })
+		workers.Go(func() { fmt.Fprintln(answers, n, outcomeOf(serve(n))) })
 	}
 	workers.Wait()
 

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"maps"
 	"slices"
@@ -32,7 +33,7 @@ func (s *site) pooled(connections int) string {
 func (s *site) onEachServerConnection(dsn string, connections int, f func(*sqlx.Tx)) {
 	db := testdb.Open(s.t, "postgres", dsn)
 	for range connections {
-		tx, err := db.Beginx()
+		tx, err := db.BeginTxx(context.Background(), &sql.TxOptions{ReadOnly: true}) // a standby allows no other
 		require.NoError(s.t, err)
 		defer func() { require.NoError(s.t, tx.Rollback()) }()
 		f(tx)

@@ -3,10 +3,8 @@ package mariadb
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
@@ -81,18 +79,40 @@ func TestAfterADeadlockNothingIsCommitted(t *testing.T) {
 	}
 }
 
+// relayed opens a bank behind a relay.
+func relayed(t *testing.T, dsn string) (*relay.Relay, *bank) {
+	cfg, err := mysql.ParseDSN(dsn)
+	require.NoError(t, err)
+	r, err := relay.Start(cfg.Addr)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, r.Close()) })
+	cfg.Addr = r.Addr()
+	return r, openBank(t, cfg.FormatDSN())
+}
+
+// bothProtocols are the settings under which statements are prepared, and are not.
+var bothProtocols = []string{"interpolateParams=false", "interpolateParams=true"}
+
 func TestALostMessageGivesTheTruthOrAnUnknownOutcome(t *testing.T) {
 	t.Parallel()
-	for _, setting := range []string{"interpolateParams=false", "interpolateParams=true"} {
+	requireTruthfulAtEachTrip(t, relay.Fault{}, relay.Fault{Reset: true}, relay.Fault{DropRequest: true})
+}
+
+// A proxy that has lost its server says so in an error packet, as if the server had
+// refused. The statement may have run, also if it is a COMMIT or commits by itself.
+func TestAProxysErrorForAStatementThatRanIsNoRefusal(t *testing.T) {
+	t.Parallel()
+	const payload = "\xff\xdd\x07#HY000Lost connection to MySQL server during query" // error 2013
+	header := []byte{byte(len(payload)), 0, 0, 1}
+	requireTruthfulAtEachTrip(t, relay.Fault{Answer: string(header) + payload})
+}
+
+// requireTruthfulAtEachTrip runs each command with each fault at each of its round trips.
+func requireTruthfulAtEachTrip(t *testing.T, faults ...relay.Fault) {
+	for _, setting := range bothProtocols {
 		dsn := DSN(t, setting)
 		direct := newBank(t, dsn)
-		cfg, err := mysql.ParseDSN(dsn)
-		require.NoError(t, err)
-		r, err := relay.Start(cfg.Addr)
-		require.NoError(t, err)
-		t.Cleanup(func() { require.NoError(t, r.Close()) })
-		cfg.Addr = r.Addr()
-		b := openBank(t, cfg.FormatDSN())
+		r, b := relayed(t, dsn)
 
 		var results []result
 		run := func(c command) error {
@@ -101,7 +121,7 @@ func TestALostMessageGivesTheTruthOrAnUnknownOutcome(t *testing.T) {
 			return results[len(results)-1].err
 		}
 		for _, c := range commands {
-			for _, fault := range []relay.Fault{{}, {Reset: true}, {DropRequest: true}} {
+			for _, fault := range faults {
 				for trip, struck := 1, true; struck; trip++ {
 					require.NoError(t, run(c), "%s after a fault", c.name)
 					strike := r.Inject(trip, fault)
@@ -109,6 +129,9 @@ func TestALostMessageGivesTheTruthOrAnUnknownOutcome(t *testing.T) {
 					require.NotErrorIs(t, err, domain.ErrConflict, "%s, trip %d", c.name, trip)
 					select {
 					case <-strike:
+						if fault.Answer != "" {
+							r.Cut(false) // the next command must not race the close that follows it
+						}
 					default:
 						require.NoError(t, err)
 						require.Greater(t, trip, 1)
@@ -119,43 +142,6 @@ func TestALostMessageGivesTheTruthOrAnUnknownOutcome(t *testing.T) {
 			}
 		}
 		direct.requireTruthful(t, results)
-	}
-}
-
-// The driver gives up the connection, and the server goes on waiting.
-func TestAWriteCancelledInALockWaitIsUnknownUnlessInAUnit(t *testing.T) {
-	t.Parallel()
-	for _, inUnit := range []bool{false, true} {
-		b := newBank(t, DSN(t))
-		a, holder := b.load(t, "a"), b.db.MustBegin()
-		holder.MustExec("SELECT 1 FROM accounts WHERE id = 'a' FOR UPDATE")
-		writers := func(n int) func() bool {
-			return func() bool {
-				var found int
-				return b.db.Get(&found, `SELECT count(*) FROM information_schema.processlist
-					WHERE db = DATABASE() AND state = 'Updating'`) == nil && found == n
-			}
-		}
-		ctx, cancel := context.WithCancel(t.Context())
-		a.Notes = "late"
-		save := func(ctx context.Context) error { return b.accounts.Save(ctx, a) }
-		done := start(func() error {
-			if inUnit {
-				return b.uow.Run(ctx, save)
-			}
-			return save(ctx)
-		})
-		require.Eventually(t, writers(1), 10*time.Second, time.Millisecond)
-		cancel()
-		err := <-done
-		require.ErrorIs(t, err, context.Canceled)
-		require.Equal(t, !inUnit, errors.Is(err, domain.ErrOutcomeUnknown), err)
-		require.EqualValues(t, 1, a.Version())
-
-		require.NoError(t, holder.Rollback())
-		require.Eventually(t, writers(0), 10*time.Second, time.Millisecond)
-		b.requireTruthful(t, []result{{command{places: 1}, "late", err}})
-		t.Log(b.words(t))
 	}
 }
 

@@ -60,6 +60,8 @@ func Run(t *testing.T, cfg Config) {
 	topic[events](t, cfg)
 	topic[streams](t, cfg)
 	topic[hooks](t, cfg)
+	topic[untouched](t, cfg)
+	topic[jsonMembers](t, cfg)
 }
 
 // topic runs each exported method of T as a test, on a fixture of its own.

@@ -62,6 +62,8 @@ func Run(t *testing.T, cfg Config) {
 	topic[hooks](t, cfg)
 	topic[untouched](t, cfg)
 	topic[jsonMembers](t, cfg)
+	topic[guard](t, cfg)
+	topic[readBack](t, cfg)
 }
 
 // topic runs each exported method of T as a test, on a fixture of its own.

@@ -64,6 +64,8 @@ func Run(t *testing.T, cfg Config) {
 	topic[jsonMembers](t, cfg)
 	topic[guard](t, cfg)
 	topic[readBack](t, cfg)
+	topic[retryLocks](t, cfg)
+	topic[appliedOnce](t, cfg)
 }
 
 // topic runs each exported method of T as a test, on a fixture of its own.

@@ -65,6 +65,9 @@ func Run(t *testing.T, cfg Config) {
 	topic[guard](t, cfg)
 	topic[readBack](t, cfg)
 	topic[retryLocks](t, cfg)
+	topic[rightRow](t, cfg)
+	topic[rightTx](t, cfg)
+	topic[views](t, cfg)
 	topic[appliedOnce](t, cfg)
 }
 

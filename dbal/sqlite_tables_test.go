@@ -37,7 +37,8 @@ func newMembers(t *testing.T, clause string) (*unitofwork.UnitOfWork, *memberRep
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, store.Close()) })
 	members, err := repository.New(store, repository.Mapping[member]{
-		Table: "members", Key: repository.SerialKey, Children: []repository.Child{{Field: "Cards", Table: "cards", ParentColumn: "member_id"}},
+		Table: "members", Key: repository.SerialKey, Unique: [][]string{{"email"}},
+		Children: []repository.Child{{Field: "Cards", Table: "cards", ParentColumn: "member_id", Unique: [][]string{{"number"}}}},
 	}, nil)
 	require.NoError(t, err)
 	return unitofwork.New(store, nil), members

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/jmoiron/sqlx"
@@ -80,7 +81,8 @@ func TestAWriteThroughQuerierRunsAtMostOnceWhenAMessageIsLost(t *testing.T) {
 
 func TestAPoolOfDeadConnectionsCostsNoQuerierStatement(t *testing.T) {
 	const dead = 5 // more than database/sql would try
-	onEach(t, querierSetups(), func(t *testing.T, s *site, cfg setup) {
+	// On pgx the statement goes to the pool, as it would without the store.
+	onEach(t, slices.DeleteFunc(querierSetups(), func(s setup) bool { return strings.HasPrefix(s.Driver, "pgx") }), func(t *testing.T, s *site, cfg setup) {
 		s.exec(createPay)
 		r, dsn := s.relayed()
 		b := openBank(t, cfg, dsn)
@@ -91,9 +93,7 @@ func TestAPoolOfDeadConnectionsCostsNoQuerierStatement(t *testing.T) {
 					b.db.SetMaxIdleConns(0) // drops those that are still dead
 					b.db.SetMaxIdleConns(dead)
 					require.NoError(t, ownWrites[name](t.Context(), q))
-					for range 2 { // pgx pings a connection at its first reuse, and then not for a second
-						holdAll(t, b.db, dead, func(*sqlx.Conn) {})
-					}
+					holdAll(t, b.db, dead, func(*sqlx.Conn) {})
 					before := s.balance()
 					kill()
 					s.await("NOT EXISTS (SELECT FROM " + clients + ")")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep/lockstep/dbal"
 	"github.com/lockstep/lockstep/domain"
+	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository"
 	"github.com/lockstep/lockstep/unitofwork"
 )
@@ -117,6 +118,10 @@ func editBasket(i int, b *basket) {
 // execIn runs a statement, with ? for its parameters, in the context's unit of work if it has one.
 func (f *fixture) execIn(ctx context.Context, statement string, args ...any) {
 	f.t.Helper()
+	if txn.From(ctx) == nil { // behind a pooler, lib/pq needs a transaction for parameters
+		f.commit(ctx, func(ctx context.Context) { f.execIn(ctx, statement, args...) })
+		return
+	}
 	q := f.sql.Querier(ctx)
 	require.NoError(f.t, errorOf(q.ExecContext(ctx, q.Rebind(statement), args...)), statement)
 }

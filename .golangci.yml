@@ -19,8 +19,9 @@ linters:
       require-explanation: true
       require-specific: true
     depguard:
-      # Imports point down: postgresbatch, dbal, internal/sqlstore, inmemory, repository,
-      # repository/storage, unitofwork, monitor, domain. A file obeys every rule that matches it.
+      # Imports point down: postgresbatch, dbal, the dialects and stdsql, internal/sqlengine, inmemory,
+      # repository, unitofwork, internal/txn, monitor, domain, internal/rootstate, repository/storage.
+      # A file obeys every rule that matches it.
       rules:
         library:
           list-mode: strict
@@ -54,6 +55,7 @@ linters:
             - $gostd
             - github.com/google/uuid
             - github.com/lockstep/lockstep/internal/rootstate
+            - github.com/lockstep/lockstep/repository/storage
         monitor:
           list-mode: strict
           files: ["**/monitor/*.go", "!$test"]
@@ -66,17 +68,16 @@ linters:
           deny:
             - { pkg: github.com/lockstep/lockstep/repository$, desc: imports point down }
         storage:
-          list-mode: lax
+          list-mode: strict
           files: ["**/repository/storage/*.go", "!$test"]
-          deny:
-            - { pkg: github.com/lockstep/lockstep/repository$, desc: stores see rows and never aggregates }
+          allow: [$gostd]
         above-the-stores:
           list-mode: lax
           files:
             - "**/unitofwork/*.go"
             - "**/repository/*.go"
             - "**/repository/{storage,eventlog,httpconflict}/*.go"
-            - "**/internal/{txn,observe,scoped,codec}/*.go"
+            - "**/internal/{txn,observe,codec,mapper,hotkey}/*.go"
             - "!$test"
           deny:
             - { pkg: github.com/lockstep/lockstep/inmemory, desc: the rules know no store }
@@ -85,17 +86,27 @@ linters:
           files:
             - "**/{unitofwork,repository,inmemory}/*.go"
             - "**/repository/{storage,eventlog,httpconflict}/*.go"
-            - "**/internal/{txn,observe,scoped,codec}/*.go"
+            - "**/internal/{txn,observe,codec,mapper,hotkey}/*.go"
             - "!$test"
           deny:
             - { pkg: github.com/jmoiron/sqlx, desc: SQL belongs to the SQL stores }
             - { pkg: github.com/Masterminds/squirrel, desc: SQL belongs to the SQL stores }
-            - { pkg: github.com/lockstep/lockstep/internal/sqlstore, desc: imports point down }
+            - { pkg: github.com/lockstep/lockstep/internal/sqlengine, desc: imports point down }
             - { pkg: github.com/lockstep/lockstep/dbal, desc: imports point down }
             - { pkg: github.com/lockstep/lockstep/postgresbatch, desc: imports point down }
-        sqlstore:
+        engine-knows-no-dialect:
           list-mode: lax
-          files: ["**/internal/sqlstore/*.go", "!$test"]
+          files: ["**/internal/sqlengine/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/lockstep/lockstep/internal/sqlengine/, desc: the engine knows no database and no driver }
+        dialects-know-no-driver:
+          list-mode: lax
+          files: ["**/internal/sqlengine/{postgres,sqlite,mariadb}/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/lockstep/lockstep/internal/sqlengine/stdsql, desc: a dialect works on any Pool }
+        sqlengine:
+          list-mode: lax
+          files: ["**/internal/sqlengine/**", "!$test"]
           deny:
             - { pkg: github.com/lockstep/lockstep/repository$, desc: stores see rows and never aggregates }
             - { pkg: github.com/lockstep/lockstep/dbal, desc: imports point down }

@@ -25,14 +25,15 @@ var (
 	// ErrLocked means that a row is locked and the caller chose not to wait.
 	ErrLocked = errors.New("locked by another transaction")
 	// ErrOutcomeUnknown means that a write was sent and its reply was lost. It
-	// took effect once or not at all, so look before trying again.
-	ErrOutcomeUnknown = errors.New("outcome unknown: the write may have been committed; check before trying again")
+	// took effect once or not at all, and may do so yet. Repeat only a command that
+	// is safe to repeat.
+	ErrOutcomeUnknown = errors.New("outcome unknown: the write may have been committed, or may be yet")
 )
 
 // UnknownVersion is the Actual of a conflict whose stored version was not read.
 const UnknownVersion = -1
 
-// OptimisticLockError reports that an aggregate is no longer at the version
+// OptimisticLockError reports that a stored aggregate is no longer the one
 // that a write expected: it was changed or deleted, or, with Expected 0, its
 // id is taken. It matches [ErrConflict].
 type OptimisticLockError struct {

@@ -35,7 +35,7 @@ func (r *Root[T]) state() *rootstate.State { return (*rootstate.State)(r) }
 func NewRoot[T any](id ID[T]) Root[T] { return Root[T](rootstate.New(string(id))) }
 
 // RestoreRoot returns the Root of a stored aggregate, for a row that the
-// caller's own SQL read. A save updates that row if it is still at version.
+// caller's own SQL read. A save writes all its columns, if it is still at version.
 func RestoreRoot[T any](id ID[T], version int64) Root[T] {
 	return Root[T](rootstate.Stored(string(id), version, rootstate.Origin{}))
 }

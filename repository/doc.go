@@ -1,7 +1,8 @@
 // Package repository loads and saves aggregates so that no update is lost.
 //
-// Each row carries a version. A save succeeds only if the row is still at the
-// version that was loaded; otherwise it is a conflict, and writes nothing.
+// Each row carries a version, and each aggregate remembers the rows that it was loaded
+// from. A save writes what was changed, and only if the stored aggregate is still that
+// one; otherwise it is a conflict, and writes nothing.
 //
 //	type Account struct {
 //		domain.Root[Account]
@@ -35,7 +36,7 @@
 //	insertonly  an update leaves the column alone
 //	readonly    the database's own: never written, and read back after a save
 //
-// A writable column is always written, zero or not, so it never gets its default.
+// An insert writes every writable column, zero or not, so none gets its default.
 // Make created_at readonly, and set updated_at in [Mapping.BeforeSave]. A nil slice
 // is NULL, or an empty array where the column cannot be NULL.
 //

@@ -1,5 +1,5 @@
 // Package httpconflict carries optimistic locking across HTTP: it turns the
-// library's errors into responses, and versions into entity tags.
+// library's errors into responses, and aggregates into entity tags.
 //
 // # Errors
 //
@@ -9,14 +9,15 @@
 //	conflict, duplicate, locked row   409
 //	not found                         404
 //	invalid id or value               400
-//	unknown outcome                   500, with advice to check before trying again
+//	unknown outcome                   500, saying that the change may have been saved
 //	*Error                            its own status
 //
 // # Conditional requests
 //
 // An editor reads in one request and writes in a later one, so the version has
-// to travel with it. [NotModified] sends it as the ETag. [Update] and [Delete]
-// take it back from If-Match, as RFC 9110 and RFC 6585 lay down:
+// to travel with it. [NotModified] sends it in the [ETag], with a digest of the
+// stored state. [Update] and [Delete] take that back from If-Match, as RFC 9110 and
+// RFC 6585 lay down. A tag without a digest is checked as a version:
 //
 //	If-Match: "3"        writes only at version 3, else 412
 //	If-Match: "3", "4"   writes only at one of them, else 412

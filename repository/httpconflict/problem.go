@@ -52,7 +52,7 @@ func classify(err error) (status int, message string) {
 	switch {
 	// This comes first, since any 4xx would tell the client that nothing was written.
 	case errors.Is(err, domain.ErrOutcomeUnknown):
-		return http.StatusInternalServerError, "The change may or may not have been saved. Check before trying again."
+		return http.StatusInternalServerError, "The change may or may not have been saved. Repeat the request only if it is safe to repeat."
 	case own != nil && (own.Status < 400 || own.Status > 599):
 		return http.StatusInternalServerError, own.Message
 	case own != nil:

@@ -22,6 +22,8 @@ var (
 	// ErrInvalidValue means that a value was refused because some database
 	// would not keep it as it is, such as NaN or text with a NUL in it.
 	ErrInvalidValue = errors.New("invalid value")
+	// ErrNoTenant means that a mapping has a tenant column and the context names no tenant.
+	ErrNoTenant = errors.New("no tenant")
 	// ErrLocked means that a row is locked and the caller chose not to wait.
 	ErrLocked = errors.New("locked by another transaction")
 	// ErrOutcomeUnknown means that a write was sent and its reply was lost. It

@@ -28,6 +28,8 @@ type Mapping[T any] struct {
 	State State[T]
 	// Children lists the collections that have tables of their own.
 	Children []Child
+	// Types lists the types that cannot have Scan and Value methods; see [Convert].
+	Types []Type
 	// BeforeSave is called before each insert or update, for a field such as
 	// updated_at. The aggregate's IsNew tells the two apart.
 	BeforeSave func(*T)
@@ -52,6 +54,9 @@ func (r *WriteRepository[T]) bind(store Store, m Mapping[T]) (err error) {
 	spec := mapper.Spec{
 		Table: m.Table, IDColumn: m.IDColumn, VersionColumn: m.VersionColumn,
 		IDKind: m.Key.kind(), Serial: m.Key == SerialKey, Unique: m.Unique, Root: root,
+	}
+	if spec.Types, err = typesOf(m.Types); err != nil {
+		return err
 	}
 	for _, child := range m.Children {
 		spec.Children = append(spec.Children, mapper.Child(child))

@@ -48,7 +48,7 @@ type row struct {
 const versionColumn = 1
 
 var rowFields = func() []codec.Field {
-	fields, err := codec.Fields(reflect.TypeFor[row](), func(reflect.StructField) bool { return false })
+	fields, err := codec.Fields(reflect.TypeFor[row](), nil, func(reflect.StructField) bool { return false })
 	if err != nil {
 		panic(err)
 	}

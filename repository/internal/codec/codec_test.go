@@ -19,7 +19,7 @@ import (
 func fieldFor[V any](t *testing.T, options string) (*Field, reflect.Value) {
 	t.Helper()
 	typ := reflect.StructOf([]reflect.StructField{{Name: "V", Type: reflect.TypeFor[V](), Tag: reflect.StructTag(`db:"v,` + options + `"`)}})
-	fields, err := Fields(typ, func(reflect.StructField) bool { return false })
+	fields, err := Fields(typ, nil, func(reflect.StructField) bool { return false })
 	require.NoError(t, err)
 	return &fields[0], reflect.New(typ).Elem()
 }

@@ -42,9 +42,12 @@ type converter struct {
 	drops bool
 }
 
+// Types holds the converters that a mapping gives.
+type Types map[reflect.Type]converter
+
 // Fields returns the mapped fields of a struct type. It leaves out the untagged
 // fields that skip accepts.
-func Fields(t reflect.Type, skip func(reflect.StructField) bool) ([]Field, error) {
+func Fields(t reflect.Type, _ Types, skip func(reflect.StructField) bool) ([]Field, error) {
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("%v is not a struct: columns come from a struct's db tags", t)
 	}

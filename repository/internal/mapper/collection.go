@@ -30,13 +30,13 @@ type collection struct {
 func (c *collection) ownKey() int   { return c.Schema.KeyLen - 1 }
 func (c *collection) isKeyed() bool { return c.Schema.Position != c.ownKey() }
 
-func (m *Mapper) addCollection(record reflect.Type, child Child) error {
+func (m *Mapper) addCollection(record reflect.Type, child Child, types codec.Types) error {
 	field, err := sliceField(record, child.Field)
 	if err != nil {
 		return err
 	}
 	c := &collection{name: field.Name, index: field.Index, elem: field.Type.Elem()}
-	if err := c.build(m.Schema, child); err != nil {
+	if err := c.build(m.Schema, child, types); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(m.collections, func(other *collection) bool {
@@ -64,12 +64,12 @@ func sliceField(record reflect.Type, name string) (field reflect.StructField, er
 	return field, nil
 }
 
-func (c *collection) build(parent *storage.Schema, child Child) error {
+func (c *collection) build(parent *storage.Schema, child Child, types codec.Types) error {
 	elem := c.elem
 	if elem.Kind() == reflect.Pointer {
 		elem = elem.Elem()
 	}
-	fields, err := codec.Fields(elem, func(reflect.StructField) bool { return false })
+	fields, err := codec.Fields(elem, types, func(reflect.StructField) bool { return false })
 	if err != nil {
 		return err
 	}

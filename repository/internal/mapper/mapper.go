@@ -24,6 +24,7 @@ type Spec struct {
 	Serial                         bool
 	Unique                         [][]string
 	Children                       []Child
+	Types                          codec.Types
 	// Root is the type of the embedded field that holds the id and the version.
 	Root reflect.Type
 }
@@ -49,11 +50,11 @@ func New(record reflect.Type, spec Spec) (*Mapper, error) {
 	m.add(storage.Column{Name: cmp.Or(strings.TrimSpace(spec.IDColumn), "id"), Access: storage.InsertOnly, Kind: spec.IDKind}, nil)
 	m.add(storage.Column{Name: cmp.Or(strings.TrimSpace(spec.VersionColumn), "lock_version"), Kind: storage.IntKind}, nil)
 	for _, child := range spec.Children {
-		if err := m.addCollection(record, child); err != nil {
+		if err := m.addCollection(record, child, spec.Types); err != nil {
 			return nil, fmt.Errorf("child %q: %w", child.Field, err)
 		}
 	}
-	fields, err := codec.Fields(record, func(f reflect.StructField) bool {
+	fields, err := codec.Fields(record, spec.Types, func(f reflect.StructField) bool {
 		return f.Type == spec.Root || slices.ContainsFunc(m.collections, func(c *collection) bool { return slices.Equal(c.index, f.Index) })
 	})
 	if err != nil {

@@ -18,15 +18,15 @@ import (
 func TestMariaDBKeepsOrRefusesEachPair(t *testing.T) {
 	t.Parallel()
 	runMatrix(t, mariaDBClients(t), slices.Concat(
-		standardPairs(), datePairs(), jsonPairs("json"), arraysAsJSON("json"), mariaDBNumbers(), mariaDBText(), mariaDBTimes()))
+		standardPairs(), timesInNumbers(), datePairs(), jsonPairs("json"), arraysAsJSON("json"), mariaDBNumbers(), mariaDBText(), mariaDBTimes()))
 }
 
 func mariaDBNumbers() []pair {
 	return []pair{
 		plain("float", is[float32](0.1, "0.1"), is[float32](-1.5, "-1.5")),
-		// As text the server gives six digits of a FLOAT, and the caller's own query cannot be made to ask for more.
+		// As text the server gives six digits of a FLOAT.
 		plain("float", is[float32](1.2345678, "1.2345678"), is[float32](16777216, "16777216")).
-			named("of eight digits").shownBy("CAST(CAST(v AS double) AS char)").withoutSelect(),
+			named("of eight digits").shownBy("CAST(CAST(v AS double) AS char)"),
 		plain("float", is(1.5, "1.5"), becomes(1+1e-12, 1, "1")),
 		plain("float", is("1.5", "1.5"), is("0.1", "0.1")),
 		plain("float", is(sql.NullFloat64{Float64: 1.5, Valid: true}, "1.5"), null[sql.NullFloat64]()),
@@ -36,6 +36,7 @@ func mariaDBNumbers() []pair {
 		plain("bit(12)", is[uint16](49, "49"), is[uint16](0xabc, "2748")),
 		plain("bit(8)", is[uint8](49, "49"), is[uint8](255, "255")),
 		plain("bit(12)", is([]byte{0x0a, 0xbc}, "2748"), is([]byte{0, 1}, "1")),
+		plain("bit(64)", is([]byte{0xff, 0, 0, 0, 0, 0, 0, 1}, "x'ff00000000000001'"), is(make([]byte, 8), "0")),
 		plain("tinyint", is[int8](-128, "-128"), is[int8](127, "127")),
 		plain("tinyint unsigned", is[uint8](255, "255"), is[uint8](0, "0")),
 		plain("int unsigned", is[uint32](math.MaxUint32, "4294967295"), is[uint32](0, "0")),
@@ -59,13 +60,14 @@ func mariaDBText() []pair {
 		plain("enum('sad','glad')", is[status]("sad", "'sad'"), is[status]("glad", "'glad'")),
 		// A number would be taken for a member's place in the list.
 		plain("enum('2','1')", is("1", "'1'"), is("2", "'2'")),
-		plain("enum('2','1')", is(1, "'1'"), is(2, "'2'")).orRefused(),
+		plain("enum('2','1')", is(1, "'1'"), is(2, "'2'")),
+		plain("enum('0','1')", is(true, "'1'"), is(false, "'0'")),
 		plain("set('a','b')", is("a,b", "'a,b'"), is("", "''")),
 		plain("char(3)", becomes("ab ", "ab", "'ab'"), is("abc", "'abc'")).named("padded"),
 		plain("blob", is([]byte{0, 0xff, '\\'}, "x'00ff5c'"), is([]byte{}, "''"), null[[]byte]()),
 		plain("varbinary(8)", is("é", "x'c3a9'"), is("", "''")),
 		plain("binary(4)", is([]byte{1, 2, 3, 4}, "x'01020304'"), becomes([]byte{1}, []byte{1, 0, 0, 0}, "x'01000000'")),
-		plain("binary(16)", is(uuidA, "x'0190b2f07c3e7a118f005c0de5a1ad01'"), is(uuidB, "x'ffffffff000040008000000000000000'")).orRefused(),
+		plain("binary(16)", is(uuidA, "x'0190b2f07c3e7a118f005c0de5a1ad01'"), is(uuidB, "x'ffffffff000040008000000000000000'")),
 		plain("varchar(8) CHARACTER SET latin1", is("é", "'é'"), is("x", "'x'")),
 		plain("inet6", is("2001:db8::1", "'2001:db8::1'"), is("::ffff:192.0.2.1", "'::ffff:192.0.2.1'")),
 		plain("json", is(labels{"a": "b"}, `'{"a":"b"}'`), is(labels{}, "'{}'")),
@@ -124,4 +126,11 @@ func TestMariaDBGivesItsOwnTimestampsAsInstants(t *testing.T) {
 			assert.Equal(t, zoneBefore, zoneAfter, "the caller's own SQL keeps its zone")
 		})
 	}
+}
+
+func TestMariaDBTakesNoNumberForALabelsPlace(t *testing.T) {
+	t.Parallel()
+	tb := mariaDBClients(t)[0].create(t, "items", "enum('sad','glad')")
+	require.Error(t, open(t, tb, repository.Mapping[item[string]]{}).Save(t.Context(), newItem(1, "2")))
+	assert.Empty(t, tb.texts(t, "v"))
 }

@@ -55,7 +55,7 @@ func null[V any]() sample[V] { return sample[V]{literal: "NULL"} }
 type pair struct {
 	column, field         string
 	refused, mayBeRefused bool
-	noEq, noSelect        bool
+	noEq, hasOption       bool
 	// shown is the expression by which a saved value must equal its literal.
 	// By default the two must be the same in every byte.
 	shown string
@@ -64,7 +64,7 @@ type pair struct {
 
 func newPair[V any](column, option string, state repository.State[item[V]], samples []sample[V]) pair {
 	field := strings.NewReplacer("columns_test.", "", "[]uint8", "[]byte").Replace(reflect.TypeFor[V]().String())
-	return pair{column: column, field: field + option, noEq: option != "", run: func(t *testing.T, tb table, p pair) {
+	return pair{column: column, field: field + option, noEq: option != "", hasOption: option != "", run: func(t *testing.T, tb table, p pair) {
 		m := repository.Mapping[item[V]]{State: state}
 		if p.refused || p.mayBeRefused && open(t, tb, m).Check(t.Context()) != nil {
 			requireRefused(t, tb, m, samples[0].given)
@@ -109,7 +109,6 @@ func refused[V any](column string, v V) pair { return plain(column, is(v, "")).m
 func (p pair) mustBeRefused() pair            { p.refused = true; return p }
 func (p pair) orRefused() pair                { p.mayBeRefused = true; return p }
 func (p pair) withoutEq() pair                { p.noEq = true; return p }
-func (p pair) withoutSelect() pair            { p.noSelect = true; return p }
 func (p pair) shownBy(expression string) pair { p.shown = expression; return p }
 
 // named tells apart two pairs of the same types, so that one awkward value hides no other.

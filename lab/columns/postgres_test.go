@@ -10,8 +10,12 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/lib/pq"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/testdb"
+	"github.com/lockstep/lockstep/repository"
 )
 
 func TestPostgreSQLKeepsOrRefusesEachPair(t *testing.T) {
@@ -19,7 +23,7 @@ func TestPostgreSQLKeepsOrRefusesEachPair(t *testing.T) {
 	clients := postgresClients(t)
 	testdb.Exec(t, clients[0].db, "CREATE TYPE mood AS ENUM ('sad', 'glad')", "CREATE DOMAIN birthday AS date")
 	runMatrix(t, clients, slices.Concat(
-		standardPairs(), datePairs(), jsonPairs("json"), postgresScalars(), postgresTimes(), postgresJSON(), postgresArrays()))
+		standardPairs(), timesInNumbers(), datePairs(), jsonPairs("json"), postgresScalars(), postgresTimes(), postgresJSON(), postgresArrays()))
 }
 
 func postgresScalars() []pair {
@@ -32,6 +36,8 @@ func postgresScalars() []pair {
 		plain("numeric", is("12345678901234567890.123456789", "12345678901234567890.123456789"), is("1.0", "1.0")),
 		plain("money", is("$1,000.50", "1000.5"), is("-$0.01", "-0.01")),
 		refused("integer", true),
+		refused("boolean", 1),
+		refused("money", 1.5),
 		plain("char(3)", becomes("ab", "ab ", "'ab'"), is("abc", "'abc'")).named("padded"),
 		plain("text", is(`\x41`, `'\x41'`), is(`a\`, `'a\'`)).named("with a backslash"),
 		plain("bytea", is([]byte{0, 0xff, '\\'}, `'\x00ff5c'`), is([]byte{}, "''"), null[[]byte]()),
@@ -113,6 +119,25 @@ func postgresArrays() []pair {
 		asArray("timestamp[]", becomes([]time.Time{nanosecond}, []time.Time{microsecond}, `'{"2024-05-06 07:08:09.123456"}'`), null[[]time.Time]()),
 		asArray("date[]", becomes([]time.Time{midnightEast, eveningWest}, []time.Time{sept18, sept18}, "'{2024-09-18,2024-09-18}'"), null[[]time.Time]()),
 		asArray("date[]", is([]string{"2024-05-06"}, "'{2024-05-06}'"), null[[]string]()),
+		refused("integer[]", 1),
+		asArray("integer", is([]int{1}, "")).mustBeRefused(),
+		asArray("time[]", is([]time.Time{second}, "")).mustBeRefused(),
 		asArray("interval[]", is([]time.Duration{time.Hour}, "")).mustBeRefused(),
 	}
+}
+
+func TestAReadOnlyFieldIsNotRefusedForItsType(t *testing.T) {
+	t.Parallel()
+	type flagged struct {
+		domain.Root[flagged]
+		Note string `db:"note"`
+		V    bool   `db:"v,readonly"`
+	}
+	tb := postgresClients(t)[0].create(t, "items", "integer DEFAULT 1")
+	flags, err := repository.New(tb.store(t), repository.Mapping[flagged]{Table: tb.name, Key: repository.IntegerKey}, nil)
+	require.NoError(t, err)
+	require.NoError(t, flags.Check(t.Context()))
+	a := &flagged{Root: domain.NewRoot[flagged]("1")}
+	require.NoError(t, flags.Save(t.Context(), a))
+	assert.True(t, a.V)
 }

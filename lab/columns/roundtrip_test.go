@@ -61,13 +61,43 @@ func (r *roundTrip[V]) loadWhatSQLWrote() (loaded []*item[V]) {
 	}
 	r.verify("load", loaded)
 	r.find("load")
-	if !r.noSelect {
-		selected, err := r.items.Select(r.t.Context(), sq.Select("*").From(r.name).Where("id > ?", 0).OrderBy("id"))
-		require.NoError(r.t, err, "Select")
-		require.Equal(r.t, loaded, selected, "Select")
-	}
+	selected, err := r.items.Select(r.t.Context(), sq.Select("*").From(r.name).Where("id > ?", 0).OrderBy("id"))
+	require.NoError(r.t, err, "Select")
+	require.Equal(r.t, loaded, selected, "Select")
+	r.loadAsChildren(loaded)
 	return loaded
 }
+
+// loadAsChildren maps each row as its own child. Roots and children are read by a
+// UNION, in which a database may change a column's type.
+func (r *roundTrip[V]) loadAsChildren(loaded []*item[V]) {
+	if r.hasOption {
+		return
+	}
+	parents, err := repository.New(r.store(r.t), repository.Mapping[parent[V]]{
+		Table: r.name, Key: repository.IntegerKey,
+		Children: []repository.Child{{Field: "Children", Table: r.name, ParentColumn: "id", PositionColumn: "lock_version"}},
+	}, nil)
+	require.NoError(r.t, err)
+	found, err := parents.FindAll(r.t.Context())
+	require.NoError(r.t, err, "load with children")
+	require.Len(r.t, found, len(loaded))
+	for i, p := range found {
+		require.Equal(r.t, loaded[i].V, p.V, "a root with children")
+		require.Equal(r.t, []child[V]{{loaded[i].V}}, p.Children, "a child")
+	}
+}
+
+type (
+	parent[V any] struct {
+		domain.Root[parent[V]]
+		V        V `db:"v"`
+		Children []child[V]
+	}
+	child[V any] struct {
+		V V `db:"v"`
+	}
+)
 
 func (r *roundTrip[V]) saveAnotherColumn(as []*item[V]) {
 	const step = "save of another column"

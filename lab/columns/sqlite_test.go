@@ -67,7 +67,10 @@ func sqliteTimes() []pair {
 		plain("datetime", is(may6, "'2024-05-06'"), found(microsecond, "'2024-05-06 09:08:09.123456789 +0200 CEST'"),
 			found(microsecond.Add(time.Microsecond), "'2024-05-06T07:08:09.123457Z'")).named("stored in nanoseconds").shownBy(instant),
 		plain("datetime", is(sql.NullString{String: "2024-05-06 07:08:09", Valid: true}, "'2024-05-06 07:08:09'"), null[sql.NullString]()),
-		plain("date", is(may6, "'2024-05-06'"), found(second, "'2024-05-06 07:08:09.000000+00:00'")).named("stored with a clock").shownBy("date(v)"),
+		plain("date", is(may6, "'2024-05-06'"), found(second, "'2024-05-06 07:08:09.000000+00:00'")).named("stored with a clock").shownBy("date(v)").withoutEq(),
+		// A column of numbers has room for text too.
+		plain("bigint", is(microsecond, micros), is(may6, "'2024-05-06'")).shownBy(instant),
+		plain("integer", is(sql.NullTime{Time: microsecond, Valid: true}, micros), null[sql.NullTime]()).shownBy(instant),
 		plain("time", is("09:30:00", "'09:30:00'"), is("09:31", "'09:31'")),
 		// SQLite's "time" is only a name, and a column of it has room for the day too.
 		plain("time", is(microsecond, micros), found(may6, "'2024-05-06 00:00:00.000000+00:00'")).shownBy(instant),
@@ -129,6 +132,27 @@ func TestSQLiteNeverLoadsANumberAsTheWrongTime(t *testing.T) {
 			assert.Equal(t, []string{"1"}, idsWhere(t, items, repository.Eq("v", a.V)))
 		})
 	}
+}
+
+func TestSQLiteComparesADateByItsDay(t *testing.T) {
+	tb := sqliteClients(t)[0].create(t, "items", "date")
+	for i, literal := range []string{"'2024-05-06'", "'2024-05-06 07:08:09.000000+00:00'", "'2024-05-07T01:00:00+02:00'", "'2024-05-07'"} {
+		tb.insert(t, i+1, literal)
+	}
+	items := open(t, tb, repository.Mapping[item[time.Time]]{})
+	for _, at := range []time.Time{may6, second} {
+		assert.Equal(t, []string{"1", "2", "3"}, idsWhere(t, items, repository.Eq("v", at)))
+	}
+}
+
+func TestSQLiteTakesBytesOnlyOnceInUniqueText(t *testing.T) {
+	tb := sqliteClients(t)[0].create(t, "items", "text UNIQUE")
+	tb.insert(t, 1, "CAST('token' AS blob)")
+	items := open(t, tb, repository.Mapping[item[[]byte]]{})
+	require.ErrorIs(t, items.Save(t.Context(), newItem(2, []byte("token"))), domain.ErrDuplicate)
+
+	many := slices.Repeat([][]byte{[]byte("token")}, repository.MaxIn)
+	assert.Equal(t, []string{"1"}, idsWhere(t, items, repository.In("v", many...)))
 }
 
 func TestSQLiteTakesADayOnlyOnceInAUniqueDate(t *testing.T) {

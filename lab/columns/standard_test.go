@@ -29,8 +29,6 @@ func numberPairs() []pair {
 		plain("bigint", is[uint64](math.MaxInt64, "9223372036854775807"), is[uint64](math.MaxInt64-1, "9223372036854775806")),
 		plain("bigint", is(90*time.Minute, "5400000000000"), is(-time.Nanosecond, "-1")),
 		plain("bigint", is(sql.NullInt64{Valid: true}, "0"), null[sql.NullInt64]()),
-		refused("bigint", second),
-		refused("integer", sql.NullTime{Time: second, Valid: true}),
 		plain("double precision", is(0.1, "0.1"), is(1.0/3, "0.3333333333333333"), is(-1e300, "-1e300")),
 		plain("double precision", is[float32](1.5, "1.5"), is[float32](0.1, "0.10000000149011612")),
 		plain("double precision", is(sql.NullFloat64{Float64: 2, Valid: true}, "2"), null[sql.NullFloat64]()),
@@ -59,6 +57,11 @@ func textPairs() []pair {
 		plain("uuid", is(uuid.NullUUID{UUID: uuidB, Valid: true}, "'"+uuidB.String()+"'"), null[uuid.NullUUID]()),
 		plain("uuid", is(uuidA.String(), "'"+uuidA.String()+"'"), is(uuidB.String(), "'"+uuidB.String()+"'")),
 	}
+}
+
+// timesInNumbers are for the databases that hold a column to its type.
+func timesInNumbers() []pair {
+	return []pair{refused("bigint", second), refused("integer", sql.NullTime{Time: second, Valid: true})}
 }
 
 // datePairs keep the day that a value shows, whatever its zone and its clock.

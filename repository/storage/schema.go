@@ -33,6 +33,8 @@ type Column struct {
 	// Kind is that of its values or, with IsArray, of the elements of its [Array] values.
 	Kind    Kind
 	IsArray bool
+	// IsUUID says that its values, or their elements, are the text of UUIDs.
+	IsUUID bool
 	// Zero is what a store without defaults reads from it before any write.
 	Zero any
 }

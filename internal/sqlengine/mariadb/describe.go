@@ -20,7 +20,7 @@ const (
 		(SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine)` + ofTable + ` AND transactions = 'NO'),
 		EXISTS (SELECT 1 FROM information_schema.global_variables WHERE variable_name = 'wsrep_on' AND variable_value = 'ON'),
 		EXISTS (SELECT 1 FROM information_schema.tables` + ofTable + ` AND table_type = 'VIEW'), ?`
-	columnsSQL = `SELECT column_name, is_nullable = 'YES', column_default IS NOT NULL OR extra <> '', data_type, collation_name
+	columnsSQL = `SELECT column_name, is_nullable = 'YES', column_default IS NOT NULL OR extra <> '', data_type, collation_name, column_type
 		FROM information_schema.columns` + ofTable + ` ORDER BY ordinal_position`
 	keysSQL = `SELECT index_name, column_name, sub_part IS NULL
 		FROM information_schema.statistics` + ofTable + ` AND non_unique = 0 ORDER BY index_name, seq_in_index`
@@ -30,9 +30,31 @@ const (
 // and by default any takes an id of 0 for none.
 const strictly = "sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')"
 
+// atFixedOffset swaps the session's zone for its present offset, which leaves NOW() as it
+// is. In a zone whose clocks go back, the second of two like hours could not be written.
+// The server takes no offset past 13 hours.
+const atFixedOffset = "time_zone = IF(" + offset + " > TIME '13:00', @@time_zone, " +
+	"CONCAT(IF(" + offset + " < 0, '', '+'), TIME_FORMAT(" + offset + ", '%H:%i')))"
+
+const offset = "TIMEDIFF(NOW(), UTC_TIMESTAMP())"
+
+// writePrefix fixes the offset for instants, unless that would move a TIMESTAMP that is written as text.
+func writePrefix(t *sqlengine.Table) string {
+	var instants, texts bool
+	for _, typ := range t.Types {
+		if c, ok := typ.(*columnType); ok && c.Type == "timestamp" && c.field.Access != storage.ReadOnly {
+			instants, texts = instants || c.holdsInstants(), texts || !c.holdsInstants()
+		}
+	}
+	if instants && !texts {
+		return "SET STATEMENT " + atFixedOffset + ", " + strictly + " FOR "
+	}
+	return "SET STATEMENT " + strictly + " FOR "
+}
+
 // Describe implements sqlengine.Dialect.
 func (d *Dialect) Describe(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Table) error {
-	t.Live.FoldsCase, t.LatestLock, t.WritePrefix = true, storage.Shared, "SET STATEMENT "+strictly+" FOR "
+	t.Live.FoldsCase, t.LatestLock = true, storage.Shared
 	if err := describeServer(ctx, conn, t); err != nil {
 		return err
 	}
@@ -45,12 +67,10 @@ func (d *Dialect) Describe(ctx context.Context, conn sqlengine.Conn, t *sqlengin
 		live := storage.LiveColumn{Name: storage.Text(row[0]), Nullable: sqlengine.IsTrue(row[1]), Filled: sqlengine.IsTrue(row[2]), Type: storage.Text(row[3])}
 		t.Live.Columns = append(t.Live.Columns, live)
 		if column := t.Mapped(live.Name); column >= 0 {
-			t.Types[column] = newType(t, column, live, row[4] != nil)
-			if live.Type == "timestamp" { // whose text is in the session's zone
-				t.ReadPrefix, t.WritePrefix = "SET STATEMENT time_zone = '+00:00' FOR ", "SET STATEMENT time_zone = '+00:00', "+strictly+" FOR "
-			}
+			t.Types[column] = newType(t, column, catalogType{live, storage.Text(row[5]), row[4] != nil})
 		}
 	}
+	t.WritePrefix = writePrefix(t)
 	keys, err := sqlengine.Query(ctx, conn, keysSQL, schema, table)
 	for _, row := range keys {
 		t.AddKeyColumn(storage.Text(row[0]), storage.Text(row[1]), false)
@@ -101,6 +121,6 @@ func describeServer(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Table
 // isUTC reports whether t's zone is UTC and always was, as Local is on most servers.
 func isUTC(t time.Time) bool {
 	start, end := t.ZoneBounds()
-	_, offset := t.Zone()
-	return offset == 0 && start.IsZero() && end.IsZero()
+	_, east := t.Zone()
+	return east == 0 && start.IsZero() && end.IsZero()
 }

@@ -46,6 +46,14 @@ const (
 // statements are prepared.
 var widest = map[string]string{"smallint": "bigint", "integer": "bigint", "real": "double precision", "character varying": "text"}
 
+var families = map[string]sqlengine.Family{
+	"smallint": sqlengine.StrictNumbers, "integer": sqlengine.StrictNumbers, "bigint": sqlengine.StrictNumbers,
+	"numeric": sqlengine.StrictNumbers, "real": sqlengine.StrictNumbers, "double precision": sqlengine.StrictNumbers,
+	"boolean": sqlengine.Booleans, "interval": sqlengine.Intervals, timeOfDay: sqlengine.TimesOfDay, timeOfDayTZ: sqlengine.TimesOfDay,
+	"date": sqlengine.Moments, "timestamp without time zone": sqlengine.Moments, timestamptz: sqlengine.Moments,
+	"uuid": sqlengine.FormattedTexts, "money": sqlengine.FormattedTexts, "inet": sqlengine.FormattedTexts, "cidr": sqlengine.FormattedTexts,
+}
+
 // These are for the values that a statement has beside the columns'.
 var (
 	bigintType  = &columnType{catalogType: catalogType{name: "bigint", scalar: true, nameable: true}, cast: "bigint"}
@@ -55,28 +63,20 @@ var (
 func newType(t *sqlengine.Table, column int, found catalogType) *columnType {
 	c := &columnType{catalogType: found, field: t.Columns[column], cast: cmp.Or(widest[found.name], found.name), isID: column == 0}
 	c.noRows = "SELECT " + t.Quoted[column] + " FROM " + t.QuotedName + " WHERE false"
-	if remedy := c.misfit(); remedy != "" {
-		t.RefuseType(column, c.name, remedy)
+	switch isArray := strings.HasSuffix(c.name, "[]"); {
+	case isArray && c.field.IsArray:
+		t.CheckFamily(column, c.name, families[c.element])
+	case isArray:
+		t.CheckFamily(column, c.name, sqlengine.Arrays)
+	case c.field.IsArray && families[c.name] != 0:
+		t.RefuseType(column, c.name, "drop the array option, or make it an array column")
+	default:
+		t.CheckFamily(column, c.name, families[c.name])
 	}
 	return c
 }
 
 func typeOf(t *sqlengine.Table, column int) *columnType { return t.Types[column].(*columnType) }
-
-// misfit returns the remedy if the field's values would not come back as they went in.
-func (c *columnType) misfit() string {
-	name := c.name
-	if c.field.IsArray {
-		name = c.element
-	}
-	switch kind := c.field.Kind; {
-	case kind == storage.IntKind && name == "interval":
-		return "store a time.Duration in a bigint, or map the interval to a string"
-	case kind == storage.TimeKind && (name == timeOfDay || name == timeOfDayTZ):
-		return `map it to a string, such as "09:30:00"`
-	}
-	return ""
-}
 
 // keeps reports whether the column is known to hold just what the field gives.
 func (c *columnType) keeps() bool {

@@ -14,7 +14,8 @@ import (
 // tableDetails is what only this dialect needs to know of a table.
 type tableDetails struct{ timeKeys []timeKey }
 
-// A timeKey is the columns of a unique key that holds a time.
+// A timeKey is the columns of a unique key that holds a time, or another value
+// that may be stored in several forms.
 type timeKey []int
 
 // isAffected reports whether a row could break the key by setting some columns.
@@ -76,8 +77,11 @@ func timeKeys(t *sqlengine.Table) (keys []timeKey) {
 			key = append(key, t.Mapped(name))
 		}
 		unknown := func(column int) bool { return column < 0 || t.Columns[column].Access == storage.ReadOnly }
-		isTime := func(column int) bool { return holdsTimes(t.Columns[column]) }
-		if !slices.ContainsFunc(key, unknown) && slices.ContainsFunc(key, isTime) {
+		hasForms := func(column int) bool {
+			_, isBytes := t.Types[column].(bytesType)
+			return isBytes || holdsTimes(t.Columns[column])
+		}
+		if !slices.ContainsFunc(key, unknown) && slices.ContainsFunc(key, hasForms) {
 			keys = append(keys, key)
 		}
 	}

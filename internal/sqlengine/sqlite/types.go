@@ -2,9 +2,11 @@ package sqlite
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/sqlengine"
 	"github.com/lockstep/lockstep/repository/storage"
@@ -23,6 +25,8 @@ type columnType struct {
 	hidesType bool
 }
 
+var hasTextAffinity = regexp.MustCompile(`CHAR|CLOB|TEXT`)
+
 func holdsTimes(c storage.Column) bool { return c.Kind == storage.TimeKind && !c.IsArray }
 
 func newType(t *sqlengine.Table, column int, live storage.LiveColumn) sqlengine.Type {
@@ -30,6 +34,9 @@ func newType(t *sqlengine.Table, column int, live storage.LiveColumn) sqlengine.
 	c := &columnType{field: t.Columns[column], live: live, isDate: declared == "DATE"}
 	if holdsTimes(c.field) {
 		return timeType{c}
+	}
+	if c.field.Kind == storage.BytesKind && !c.field.IsArray && hasTextAffinity.MatchString(declared) {
+		return bytesType{c}
 	}
 	c.hidesType = c.field.Kind != storage.AnyKind && slices.Contains([]string{"DATE", "DATETIME", "TIMESTAMP"}, declared)
 	t.RereadsOwn = t.RereadsOwn || c.hidesType
@@ -87,12 +94,39 @@ func (c *columnType) Exactly(column string, other func() string) string {
 	return ""
 }
 
-// A timeType compares times as moments, however their text spells them.
+// A bytesType keeps bytes in a text column: as text if they are text, as the other
+// databases do, and else as a blob.
+type bytesType struct{ *columnType }
+
+func (bytesType) Arg(value any) any {
+	if b, ok := value.([]byte); ok && utf8.Valid(b) && !slices.Contains(b, 0) {
+		return string(b)
+	}
+	return value
+}
+
+// In looks for both forms, since either may be stored and a blob never equals text.
+func (bytesType) In(_ *sqlengine.Params, column string, slots int) string {
+	return column + " IN (WITH given(v) AS (VALUES (?)" + strings.Repeat(", (?)", slots-1) +
+		") SELECT v FROM given UNION ALL SELECT CAST(v AS BLOB) FROM given)"
+}
+
+func (c bytesType) InArgs(args, values []any) []any { return sqlengine.ListArgs(args, values, c.Arg) }
+
+func (bytesType) Exactly(column string, other func() string) string {
+	return "CAST(" + column + " AS BLOB) = CAST(" + other() + " AS BLOB)"
+}
+
+// A timeType compares times as moments, or in a date column as days, however their text spells them.
 type timeType struct{ *columnType }
 
 // In starts with a range of text, which an index can serve. No zone is a day off UTC.
 func (c timeType) In(p *sqlengine.Params, column string, slots int) string {
-	return fmt.Sprintf("%[1]s >= ? AND %[1]s < ? AND %[2]s", column, sqlengine.InList(c, p, microseconds(column), slots))
+	compared := "(" + seconds(column) + " * 1000000 + " + microseconds(column) + ")"
+	if c.isDate {
+		compared = "unixepoch(" + seconds(column) + ", 'unixepoch', 'start of day') * 1000000"
+	}
+	return fmt.Sprintf("%[1]s >= ? AND %[1]s < ? AND %[2]s", column, sqlengine.InList(c, p, compared, slots))
 }
 
 func (c timeType) InArgs(args, values []any) []any {
@@ -116,11 +150,15 @@ func (c timeType) InArgs(args, values []any) []any {
 	return sqlengine.ListArgs(append(args, first.Format(time.DateOnly), end), micros, func(n any) any { return n })
 }
 
-// microseconds returns the moment that a column's text stands for, in any of the layouts
-// of storage.Time. SQLite's own functions stop at milliseconds, and lack one layout.
-func microseconds(column string) string {
+// seconds returns the Unix time that a column's text stands for, in any of the layouts
+// of storage.Time. SQLite's own functions lack one layout.
+func seconds(column string) string {
 	zone := "replace(ltrim(substr(" + column + ", 20), '.0123456789 '), ':', '')"
-	return fmt.Sprintf("((unixepoch(substr(%[1]s, 1, 19)) - CAST(substr(%[2]s, 1, 3) AS INTEGER) * 3600 "+
-		"- CAST(substr(%[2]s, 1, 1) || substr(%[2]s, 4, 2) AS INTEGER) * 60) * 1000000 "+
-		"+ CAST(round(CAST('0' || substr(%[1]s, 20, 7) AS REAL) * 1000000) AS INTEGER))", column, zone)
+	return fmt.Sprintf("(unixepoch(substr(%[1]s, 1, 19)) - CAST(substr(%[2]s, 1, 3) AS INTEGER) * 3600 "+
+		"- CAST(substr(%[2]s, 1, 1) || substr(%[2]s, 4, 2) AS INTEGER) * 60)", column, zone)
+}
+
+// microseconds returns the rest. SQLite's own functions stop at milliseconds.
+func microseconds(column string) string {
+	return "CAST(round(CAST('0' || substr(" + column + ", 20, 7) AS REAL) * 1000000) AS INTEGER)"
 }

@@ -29,6 +29,7 @@ func arrayConverter(t reflect.Type) (converter, error) {
 		encode: func(v reflect.Value) (any, error) { return encodeArray(v, elem, binary) },
 		decode: func(v reflect.Value, value any) error { return decodeArray(v, value, elem, binary) },
 		kind:   elem.kind,
+		isUUID: elem.isUUID,
 		rounds: elem.rounds,
 	}, nil
 }

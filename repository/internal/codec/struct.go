@@ -34,6 +34,8 @@ type converter struct {
 	// It may say no when in doubt.
 	holds func(reflect.Value, any) bool
 	kind  storage.Kind
+	// isUUID says that its values are the text of UUIDs.
+	isUUID bool
 	// rounds says that encoding may change the value, as it does a time.
 	rounds bool
 	// hides says that encoding leaves out a part of the value on purpose.
@@ -103,7 +105,7 @@ func newField(sf reflect.StructField, path, text string) (Field, error) {
 	if err != nil {
 		return f, fmt.Errorf("has an unsupported type: %w", err)
 	}
-	if f.Kind = f.conv.kind; f.Access == storage.ReadOnly {
+	if f.Kind, f.IsUUID = f.conv.kind, f.conv.isUUID; f.Access == storage.ReadOnly {
 		// A type that refuses its own zero value reads as NULL in memory.
 		f.Zero, _ = f.conv.encode(reflect.New(f.typ).Elem())
 	}

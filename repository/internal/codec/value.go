@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -21,6 +22,7 @@ var (
 	timeType    = reflect.TypeFor[time.Time]()
 	scannerType = reflect.TypeFor[sql.Scanner]()
 	valuerType  = reflect.TypeFor[driver.Valuer]()
+	uuidTypes   = []reflect.Type{reflect.TypeFor[uuid.UUID](), reflect.TypeFor[uuid.NullUUID](), reflect.TypeFor[sql.Null[uuid.UUID]]()}
 )
 
 func implements(t, iface reflect.Type) bool { return reflect.PointerTo(t).Implements(iface) }
@@ -50,7 +52,7 @@ func valueConverter(t reflect.Type) (converter, error) {
 	}
 	if values {
 		c.encode = func(v reflect.Value) (any, error) { return plain(v.Addr().Interface()) }
-		c.kind = nullableKind(t)
+		c.kind, c.isUUID = nullableKind(t), slices.Contains(uuidTypes, t)
 		c.rounds, c.drops = c.kind == storage.TimeKind, c.kind == storage.AnyKind
 	}
 	return c, nil
@@ -177,7 +179,10 @@ func fromBytes(b []byte) any {
 // fromTime leaves the zone, by which a date column tells the day.
 func fromTime(t time.Time) (any, error) {
 	t = t.Truncate(time.Microsecond)
-	if year := t.UTC().Year(); year < 1 || year > 9999 {
+	switch year := t.UTC().Year(); {
+	case t.Year() == 0: // as time.Parse leaves it when given only a clock
+		return nil, errors.New(`the year is outside 1 to 9999: if this is a time of day, map it to a string, such as "09:30:00"`)
+	case year < 1 || year > 9999:
 		return nil, errors.New("the year is outside 1 to 9999")
 	}
 	return t, nil

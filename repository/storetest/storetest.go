@@ -69,6 +69,10 @@ func Run(t *testing.T, cfg Config) {
 	topic[rightTx](t, cfg)
 	topic[views](t, cfg)
 	topic[appliedOnce](t, cfg)
+	topic[changes](t, cfg)
+	topic[skipUnchanged](t, cfg)
+	topic[tags](t, cfg)
+	topic[combineLock](t, cfg)
 }
 
 // topic runs each exported method of T as a test, on a fixture of its own.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/rootstate"
 )
 
@@ -98,9 +99,10 @@ func (a *Attempt) EarlierInsert(state *rootstate.State) any { return a.earlier[s
 func (a *Attempt) mayRetry(err error) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	// The end of a lease can also show as a statement on a finished transaction.
-	if a.expired && (errors.Is(err, errLeaseEnded) || errors.Is(err, sql.ErrTxDone)) {
-		return true
+	// The end of a lease can also show as a statement on a finished transaction, or as
+	// rows that were cut off.
+	if a.expired && (errors.Is(err, errLeaseEnded) || errors.Is(err, sql.ErrTxDone) || errors.Is(err, context.Canceled)) {
+		return !errors.Is(err, domain.ErrOutcomeUnknown)
 	}
 	return IsConflict(err) && !slices.ContainsFunc(a.final, func(final error) bool { return errors.Is(err, final) })
 }

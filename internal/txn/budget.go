@@ -54,11 +54,22 @@ func (a *Attempt) RunAlone(ctx context.Context, store *Store, work Work) error {
 			<-b.slots
 			return work(ctx)
 		}
-		defer func() { <-b.slots }()
-		a.budget = b
+		a.budget, a.slot = b, sync.OnceFunc(func() { <-b.slots })
+		defer a.freeSlot()
 	}
 	a.onlyForLocks = true
-	return a.Run(ctx, store.Source, sql.TxOptions{}, work)
+	return a.Run(ctx, store.Source, sql.TxOptions{}, func(ctx context.Context) error {
+		AfterCommit(ctx, func(context.Context) { a.freeSlot() })
+		return work(ctx)
+	})
+}
+
+// freeSlot is called as soon as the transaction has ended. What the attempt still has
+// to run may make a call that waits for a slot itself.
+func (a *Attempt) freeSlot() {
+	if a.slot != nil {
+		a.slot()
+	}
 }
 
 // budget returns the pool's budget. [budget.leave] must follow.

@@ -32,6 +32,7 @@ type retryLocks struct {
 	scope        *Scope
 	onlyForLocks bool    // the caller asked for no transaction
 	budget       *budget // which it then draws on, unless the pool has no limit
+	slot         func()  // gives back what it drew
 
 	timer   *time.Timer
 	expired bool // the lease ended
@@ -119,6 +120,7 @@ func (a *Attempt) startLease(table string, keys []storage.Key) {
 	a.timer = time.AfterFunc(interval, func() {
 		if a.expire(expiry, interval) {
 			_ = a.scope.tx.Rollback()
+			a.freeSlot()
 		}
 	})
 }

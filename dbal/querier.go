@@ -3,6 +3,7 @@ package dbal
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 
 	"github.com/jmoiron/sqlx"
 
@@ -59,12 +60,33 @@ func (f statement[R]) fail(ctx context.Context, s *Store, err error) (R, error) 
 	return f(failed{ctx, err}, s.db, nil)
 }
 
+func (f statement[R]) isExec() bool {
+	_, ok := any(f).(statement[sql.Result])
+	return ok
+}
+
 // on runs a statement where it belongs.
 func on[R any](ctx context.Context, q querier, args []any, f statement[R]) (R, error) {
+	if !f.isExec() {
+		tryValuers(args)
+	}
 	if scope := q.scopeOf(ctx); scope != nil {
 		return f.inUnit(ctx, q.store, scope, args)
 	}
 	return f.onPool(ctx, q.store, args)
+}
+
+// tryValuers lets an argument panic before its query has a connection. database/sql would
+// never let go of that, and the rollback of its transaction would wait for ever.
+func tryValuers(args []any) {
+	for _, arg := range args {
+		if named, ok := arg.(sql.NamedArg); ok {
+			arg = named.Value
+		}
+		if _, ok := arg.(driver.Valuer); ok {
+			_, _ = driver.DefaultParameterConverter.ConvertValue(arg) // the query reports an error
+		}
+	}
 }
 
 func (q querier) scopeOf(ctx context.Context) *txn.Scope {
@@ -102,15 +124,19 @@ func (f statement[R]) onPool(ctx context.Context, s *Store, args []any) (R, erro
 		return f.fail(ctx, s, txn.WithEnd(ctx, err))
 	}
 	var where target = s.db
+	var hasRows bool
 	if conn != nil {
 		where = conn
+		defer func() {
+			if hasRows {
+				go func() { _ = conn.Close() }() // it waits for the rows to be closed
+			} else {
+				_ = conn.Close()
+			}
+		}()
 	}
 	r, err := f(ctx, where, s.pool.OwnArgs(args))
-	if _, isResult := any(r).(sql.Result); conn != nil && (isResult || err != nil) {
-		_ = conn.Close()
-	} else if conn != nil {
-		go func() { _ = conn.Close() }() // it waits for the rows to be closed
-	}
+	hasRows = err == nil && !f.isExec()
 	if stdsql.IsBroken(err) {
 		return f.fail(ctx, s, txn.WithEnd(ctx, &sqlengine.UnknownError{Cause: err}))
 	}

@@ -152,13 +152,18 @@ func (s *Store) acquire(ctx context.Context, scope *txn.Scope) (sqlengine.TxSess
 	if err != nil {
 		return nil, err
 	}
-	session := tx.Handle().(*sqlengine.Tx).Session()
-	if err := session.BeforeOwnSQL(ctx); err != nil {
-		scope.Release(err)
-		return nil, err
+	err = errHiddenTx
+	if ours, ok := tx.Handle().(*sqlengine.Tx); ok {
+		if err = ours.Session().BeforeOwnSQL(ctx); err == nil {
+			return ours.Session(), nil
+		}
 	}
-	return session, nil
+	scope.Release(err)
+	return nil, err
 }
+
+var errHiddenTx = errors.New("the unit of work's transaction is not this store's: " +
+	"a wrapper's Handle must return that of the transaction which it wraps")
 
 // Join makes a transaction that the caller began on the store's database the
 // unit of work of the returned context. Repositories are in it only when they are

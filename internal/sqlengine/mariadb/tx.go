@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/lockstep/lockstep/domain"
@@ -20,7 +20,10 @@ type tx struct {
 	exposed bool  // the caller's own SQL has had it, and may have met errors unseen
 	ended   error // how the server ended it
 
-	idleLimited atomic.Bool // a rollback may come from any goroutine
+	// idle is held while the session's idle limit changes. A rollback may come from any
+	// goroutine, and must not give the connection back before the limit is as it was.
+	idle                sync.Mutex
+	idleLimited, ending bool
 }
 
 var (
@@ -93,21 +96,31 @@ func (t *tx) RollbackTo(ctx context.Context, savepoint string) error {
 
 // LimitIdle has to use a setting of the session, in whole seconds.
 func (t *tx) LimitIdle(ctx context.Context, limit time.Duration) error {
+	t.idle.Lock()
+	defer t.idle.Unlock()
 	if limit == 0 {
-		t.restoreIdleLimit()
+		t.liftIdleLimit()
+	}
+	if limit == 0 || t.idleLimited || t.ending {
 		return nil
 	}
-	if t.idleLimited.Load() {
-		return nil
-	}
-	err := sqlengine.Exec(ctx, t, fmt.Sprint("SET @lockstep_idle = @@idle_transaction_timeout, SESSION idle_transaction_timeout = ", math.Ceil(limit.Seconds())))
-	t.idleLimited.Store(err == nil)
+	err := sqlengine.Exec(ctx, t.TxConn, fmt.Sprint("SET @lockstep_idle = @@idle_transaction_timeout, SESSION idle_transaction_timeout = ", math.Ceil(limit.Seconds())))
+	t.idleLimited = err == nil
 	return err
 }
 
-// restoreIdleLimit fails only if the session is gone, and its settings with it.
+// restoreIdleLimit comes before the end of the transaction, and lets no limit be set again.
 func (t *tx) restoreIdleLimit() {
-	if t.idleLimited.Swap(false) {
+	t.idle.Lock()
+	defer t.idle.Unlock()
+	t.ending = true
+	t.liftIdleLimit()
+}
+
+// liftIdleLimit fails only if the session is gone, and its settings with it.
+func (t *tx) liftIdleLimit() {
+	if t.idleLimited {
+		t.idleLimited = false
 		_ = sqlengine.Exec(context.Background(), t.TxConn, "SET SESSION idle_transaction_timeout = @lockstep_idle")
 	}
 }

@@ -2,6 +2,7 @@ package sqlengine
 
 import (
 	"encoding/binary"
+	"runtime"
 	"sync"
 )
 
@@ -48,6 +49,17 @@ type cacheEntry struct {
 	used uint64
 }
 
+// open gives the table an empty cache. A repository does not say when it is dropped, so
+// the statements are freed when the table is collected.
+func (t *Table) open(pool Pool) {
+	t.statements.pool, t.statements.entries = pool, map[string]*cacheEntry{}
+	runtime.AddCleanup(t, func(entries map[string]*cacheEntry) {
+		for _, entry := range entries {
+			entry.free(pool)
+		}
+	}, t.statements.entries)
+}
+
 // Statement returns the statement of a shape, which build makes if it is not cached.
 func (t *Table) Statement(shape Shape, build func() *Statement) *Statement {
 	c := &t.statements
@@ -64,9 +76,6 @@ func (t *Table) Statement(shape Shape, build func() *Statement) *Statement {
 	}
 	if len(c.entries) >= maxStatements {
 		c.evictOldest()
-	}
-	if c.entries == nil {
-		c.entries = map[string]*cacheEntry{}
 	}
 	s.cached.Store(!t.NoPrepare)
 	c.entries[string(shape)] = &cacheEntry{s, c.clock}
@@ -94,10 +103,13 @@ func (c *statementCache) evictOldest() {
 }
 
 func (c *statementCache) evict(shape string) {
-	s := c.entries[shape].Statement
+	c.entries[shape].free(c.pool)
 	delete(c.entries, shape)
-	s.cached.Store(false)
-	c.pool.Forget(s)
+}
+
+func (e *cacheEntry) free(pool Pool) {
+	e.cached.Store(false)
+	pool.Forget(e.Statement)
 }
 
 // close frees the statements of a description that has been replaced.

@@ -82,7 +82,7 @@ func (x *executor) describe(ctx context.Context, schema *storage.Schema) (*Table
 	e := x.engine
 	t := &Table{Schema: schema, ID: tableIDs.Add(1), QuotedName: e.slot(schema).quoted}
 	t.Types, t.InsertVerb, t.UpdateVerb = make([]Type, len(schema.Columns)), "INSERT", "UPDATE"
-	t.statements.pool = e.pool
+	t.open(e.pool)
 	for _, c := range schema.Columns {
 		t.Quoted = append(t.Quoted, e.dialect.Quote(c.Name))
 	}

@@ -73,6 +73,7 @@ func Run(t *testing.T, cfg Config) {
 	topic[skipUnchanged](t, cfg)
 	topic[tags](t, cfg)
 	topic[combineLock](t, cfg)
+	topic[childless](t, cfg)
 }
 
 // topic runs each exported method of T as a test, on a fixture of its own.

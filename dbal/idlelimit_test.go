@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/testdb"
+	"github.com/lockstep/lockstep/repository"
 	"github.com/lockstep/lockstep/unitofwork"
 )
 
@@ -57,4 +58,29 @@ func TestARetryHasAnIdleLimitOnlyDuringItsLease(t *testing.T) {
 			require.Equal(t, limit(t.Context()), after)
 		})
 	}
+}
+
+func TestASinkHasNoIdleLimitInARetryOfUpdate(t *testing.T) {
+	db := testdb.Postgres(t, "postgres")
+	store, rival := newCounters(t, db)
+	var limits []string
+	counters, err := repository.New(store, repository.Mapping[counter]{Table: "counters"}, &repository.Config{
+		Sink: func(ctx context.Context, _ []repository.Event) error {
+			limits = append(limits, "")
+			return store.Querier(ctx).GetContext(ctx, &limits[len(limits)-1], "SHOW idle_in_transaction_session_timeout")
+		},
+	})
+	require.NoError(t, err)
+	c, attempts := newCounter(), 0
+	c.Record("opened")
+	require.NoError(t, counters.Save(t.Context(), c))
+	_, err = counters.Update(t.Context(), c.ID(), func(loaded *counter) error {
+		loaded.Record("counted")
+		if attempts++; attempts == 1 {
+			return rival.Save(t.Context(), c)
+		}
+		return nil
+	})
+	require.NoError(t, err)
+	require.Equal(t, []string{limits[0], limits[0]}, limits)
 }

@@ -1,11 +1,11 @@
 package httpconflict
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/repository"
 )
 
 // Config tunes conditional requests. Nil, like the zero value, is the strictest.
@@ -22,6 +22,15 @@ type Config struct {
 type Versioned[T any] interface {
 	*T
 	Version() int64
+}
+
+// Repository is what [Update] and [Delete] need of a *repository.WriteRepository[T],
+// so that one may be wrapped.
+type Repository[T any] interface {
+	FindByID(ctx context.Context, id domain.ID[T]) (*T, error)
+	Update(ctx context.Context, id domain.ID[T], decide func(*T) error) (*T, error)
+	UpdateAt(ctx context.Context, id domain.ID[T], version int64, decide func(*T) error) (*T, error)
+	DeleteAt(ctx context.Context, id domain.ID[T], version int64, decide func(*T) error) error
 }
 
 // NotModified is for a GET or HEAD of an aggregate. It sets the ETag,
@@ -50,7 +59,7 @@ func NotModified[T any, P domain.Aggregate[T]](w http.ResponseWriter, r *http.Re
 //
 // With one tag in If-Match, decide runs at most once. With a list or *, a lost race
 // is retried as by the repository's Update, and the header is checked each time.
-func Update[T any, P Versioned[T]](r *http.Request, repo *repository.WriteRepository[T], id domain.ID[T], cfg *Config, decide func(*T) error) (*T, error) {
+func Update[T any, P Versioned[T]](r *http.Request, repo Repository[T], id domain.ID[T], cfg *Config, decide func(*T) error) (*T, error) {
 	if decide == nil {
 		return nil, errors.New("the decide function is nil")
 	}
@@ -68,7 +77,7 @@ func Update[T any, P Versioned[T]](r *http.Request, repo *repository.WriteReposi
 // Delete deletes an aggregate under the same conditions as [Update]. If decide is
 // not nil, it may refuse or record events first. It never retries, so a lost race
 // is 412 with tags in If-Match, and 409 with *.
-func Delete[T any, P Versioned[T]](r *http.Request, repo *repository.WriteRepository[T], id domain.ID[T], cfg *Config, decide func(*T) error) error {
+func Delete[T any, P Versioned[T]](r *http.Request, repo Repository[T], id domain.ID[T], cfg *Config, decide func(*T) error) error {
 	w, err := newWrite[T, P](r, cfg, decide)
 	if err != nil {
 		return err

@@ -21,7 +21,7 @@ import (
 	"github.com/lockstep/lockstep/unitofwork"
 )
 
-type pageRepository = *repository.WriteRepository[Page]
+type pageRepository = httpconflict.Repository[Page]
 
 // writes has Update and Delete in one shape.
 var writes = map[string]func(*http.Request, pageRepository, domain.ID[Page], *httpconflict.Config, func(*Page) error) error{

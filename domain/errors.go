@@ -19,9 +19,12 @@ var (
 	ErrDuplicate = errors.New("duplicate value for a unique key")
 	// ErrInvalidID means that an id is empty or not of the table's kind.
 	ErrInvalidID = errors.New("invalid id")
-	// ErrInvalidValue means that a value was refused because some database
-	// would not keep it as it is, such as NaN or text with a NUL in it.
+	// ErrInvalidValue means that a value does not fit its column, being too long,
+	// out of range or an unknown enum label, or that some database would not keep
+	// it as it is, such as NaN or text with a NUL in it.
 	ErrInvalidValue = errors.New("invalid value")
+	// ErrConstraint means that a write would break a foreign key or a CHECK.
+	ErrConstraint = errors.New("a foreign key or a check refuses the change")
 	// ErrNoTenant means that a mapping has a tenant column and the context names no tenant.
 	ErrNoTenant = errors.New("no tenant")
 	// ErrLocked means that a row is locked and the caller chose not to wait.
@@ -98,3 +101,26 @@ func (e *DuplicateError) Is(target error) bool { return target == ErrDuplicate }
 
 // Unwrap returns the driver's error.
 func (e *DuplicateError) Unwrap() error { return e.Err }
+
+// ConstraintError reports a broken foreign key or CHECK. It matches [ErrConstraint].
+type ConstraintError struct {
+	// Constraint is its name. SQLite gives none for a foreign key, and the
+	// expression for a CHECK that has none.
+	Constraint string
+	// Err is the driver's error.
+	Err error
+}
+
+// Error leaves the driver's text out, since that may quote the value.
+func (e *ConstraintError) Error() string {
+	if e.Constraint == "" {
+		return ErrConstraint.Error()
+	}
+	return fmt.Sprintf("%v: %s", ErrConstraint, e.Constraint)
+}
+
+// Is reports whether target is [ErrConstraint].
+func (e *ConstraintError) Is(target error) bool { return target == ErrConstraint }
+
+// Unwrap returns the driver's error.
+func (e *ConstraintError) Unwrap() error { return e.Err }

@@ -22,6 +22,8 @@ var errorTypes = []struct {
 	{domain.ErrLocked, "locked"},
 	{domain.ErrInvalidID, "invalid_id"},
 	{domain.ErrInvalidValue, "invalid_value"},
+	{domain.ErrConstraint, "constraint"},
+	{domain.ErrNoTenant, "no_tenant"},
 }
 
 // ErrorType names the kind of err without using its text, so the result is fit
@@ -29,8 +31,8 @@ var errorTypes = []struct {
 //
 //   - "" for nil;
 //   - outcome_unknown, canceled, deadline_exceeded, conflict, not_found,
-//     duplicate, locked, invalid_id or invalid_value;
-//   - PostgreSQL's SQLSTATE, such as 23514;
+//     duplicate, locked, invalid_id, invalid_value, constraint or no_tenant;
+//   - PostgreSQL's SQLSTATE, such as 23502;
 //   - the Go type of the innermost error, such as *sqlite.Error.
 func ErrorType(err error) string {
 	if err == nil {

@@ -49,8 +49,7 @@ level=DEBUG msg="operation ended" took=0s error_type=*errors.errorString
 
 func TestLogOmitsTheValueThatPostgreSQLQuotes(t *testing.T) {
 	db := testdb.Postgres(t, "postgres")
-	testdb.Exec(t, db, "CREATE TYPE person AS ENUM ('Alice')",
-		"CREATE TABLE accounts (id text PRIMARY KEY, owner person, lock_version bigint NOT NULL)")
+	testdb.Exec(t, db, "CREATE TABLE accounts (id text PRIMARY KEY, owner text, lock_version bigint NOT NULL)")
 	store, err := dbal.New(db, nil)
 	require.NoError(t, err)
 	defer store.Close()
@@ -58,8 +57,10 @@ func TestLogOmitsTheValueThatPostgreSQLQuotes(t *testing.T) {
 	accounts, err := repository.New(store, mapping, &repository.Config{Hooks: monitor.Log(textLogger(&out, slog.LevelDebug))})
 	require.NoError(t, err)
 
+	testdb.Exec(t, db, "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'not %', NEW.owner; END$$",
+		"CREATE TRIGGER refuse BEFORE INSERT ON accounts FOR EACH ROW EXECUTE FUNCTION refuse()")
 	require.ErrorContains(t, accounts.Save(t.Context(), &Account{Root: domain.NewRoot[Account]("a"), Owner: "secret"}), "secret")
-	assert.Contains(t, out.String(), "error_type=22P02")
+	assert.Contains(t, out.String(), "error_type=P0001")
 	assert.NotContains(t, out.String(), "secret")
 }
 
@@ -70,6 +71,8 @@ func TestErrorTypeNamesTheGravestCause(t *testing.T) {
 		"deadline_exceeded":   errors.Join(domain.ErrConflict, context.DeadlineExceeded),
 		"conflict":            &domain.BatchError{Conflicts: []*domain.OptimisticLockError{{}}},
 		"duplicate":           &domain.DuplicateError{Err: errors.New("secret")},
+		"constraint":          &domain.ConstraintError{Err: errors.New("secret")},
+		"no_tenant":           domain.ErrNoTenant,
 		"*errors.errorString": fmt.Errorf("save: %w: %w", errors.ErrUnsupported, fmt.Errorf("write: %w", errors.New("secret"))),
 	} {
 		assert.Equal(t, want, monitor.ErrorType(err))

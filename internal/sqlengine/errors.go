@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 
 	"github.com/lockstep/lockstep/domain"
 )
@@ -16,8 +17,10 @@ type Classifier interface {
 // A Fault is what an error of the driver means.
 type Fault struct {
 	Kind FaultKind
-	// Constraint names the unique key of a Duplicate.
+	// Constraint names the unique key of a Duplicate, or what a Violation broke.
 	Constraint string
+	// Invalid, if set, says why the database refused a value, and does not quote it.
+	Invalid string
 	// Remedy, if set, is added to the error's text.
 	Remedy string
 }
@@ -37,6 +40,7 @@ const (
 	Refused
 	Forbidden // for want of a right
 	Duplicate
+	Violation // of a foreign key or a CHECK
 	Conflict
 	// Outdated says that the table changed under a prepared statement.
 	Outdated
@@ -60,7 +64,7 @@ func (e *UnknownError) Is(target error) bool { return target == domain.ErrOutcom
 
 // Unwrap returns the cause, unless that would promise too much.
 func (e *UnknownError) Unwrap() error {
-	if errors.Is(e.Cause, domain.ErrConflict) || errors.Is(e.Cause, domain.ErrDuplicate) {
+	if isTranslated(e.Cause) {
 		return nil
 	}
 	return e.Cause
@@ -83,20 +87,59 @@ func isNotSent(err error) bool {
 var ErrSuppressed = errors.New("the row was not written: a trigger suppressed it or sent it to another table, " +
 	"or the column takes its id for another spelling of a stored one")
 
+// The reasons for which a database refuses a value.
+const (
+	TooLong    = "it is too long"
+	OutOfRange = "it is out of range"
+	NotOfType  = "it is not of the column's type, or not one of its labels"
+)
+
+// An invalidError leaves the driver's text out, since that may quote the value.
+type invalidError struct {
+	reason string
+	cause  error
+}
+
+func (e *invalidError) Error() string {
+	return fmt.Sprintf("%v: the database refused it, since %s", domain.ErrInvalidValue, e.reason)
+}
+
+func (e *invalidError) Is(target error) bool { return target == domain.ErrInvalidValue }
+
+func (e *invalidError) Unwrap() error { return e.cause }
+
+// isTranslated reports whether err matches one of the refusals that translate gives.
+func isTranslated(err error) bool {
+	return errors.Is(err, domain.ErrConflict) || errors.Is(err, domain.ErrDuplicate) ||
+		errors.Is(err, domain.ErrConstraint) || errors.Is(err, domain.ErrInvalidValue)
+}
+
 // translate gives a driver's error the meaning that callers test for.
 func translate(c Classifier, err error) error {
-	if err == nil || errors.Is(err, domain.ErrOutcomeUnknown) || errors.Is(err, domain.ErrConflict) || errors.Is(err, domain.ErrDuplicate) {
+	if err == nil || errors.Is(err, domain.ErrOutcomeUnknown) || isTranslated(err) {
 		return err
 	}
 	switch f := c.Classify(err); {
 	case f.Kind == Duplicate:
 		return &domain.DuplicateError{Constraint: f.Constraint, Err: err}
+	case f.Kind == Violation:
+		return &domain.ConstraintError{Constraint: f.Constraint, Err: err}
+	case f.Invalid != "":
+		return &invalidError{f.Invalid, err}
 	case f.Kind == Conflict || f.Kind == Outdated:
 		return fmt.Errorf("%w: %w", domain.ErrConflict, err)
 	case f.Remedy != "":
 		return fmt.Errorf("%w: %s", err, f.Remedy)
 	}
 	return err
+}
+
+// NameIn returns what a pattern's group matches in an error's text, or "".
+func NameIn(err error, pattern *regexp.Regexp) string {
+	if match := pattern.FindStringSubmatch(err.Error()); match != nil {
+		return match[1]
+	}
+	return ""
 }
 
 // FieldOf returns a field of a driver's struct, which cannot be imported. The result

@@ -9,6 +9,8 @@
 //	conflict, duplicate, locked row   409
 //	not found                         404
 //	invalid id or value               400
+//	foreign key or CHECK              422
+//	no tenant                         500
 //	unknown outcome                   500, saying that the change may have been saved
 //	*Error                            its own status
 //

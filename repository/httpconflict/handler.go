@@ -29,7 +29,7 @@ func Handler(serve func(http.ResponseWriter, *http.Request) error, report func(*
 			report(r, err)
 		}
 		if !response.began && !Write(w, err) {
-			writeProblem(w, http.StatusInternalServerError, "The request failed on the server.")
+			writeProblem(w, http.StatusInternalServerError, serverFailure)
 		}
 	})
 }

@@ -46,6 +46,8 @@ func Write(w http.ResponseWriter, err error) bool {
 	return status != 0
 }
 
+const serverFailure = "The request failed on the server."
+
 // classify returns 0 for an error that is not ours.
 func classify(err error) (status int, message string) {
 	own, _ := errors.AsType[*Error](err)
@@ -68,7 +70,11 @@ func classify(err error) (status int, message string) {
 	case errors.Is(err, domain.ErrInvalidID):
 		return http.StatusBadRequest, "The id is not valid."
 	case errors.Is(err, domain.ErrInvalidValue):
-		return http.StatusBadRequest, "A value is not valid or is out of range."
+		return http.StatusBadRequest, "A value is not valid, is too long or is out of range."
+	case errors.Is(err, domain.ErrConstraint):
+		return http.StatusUnprocessableEntity, "The change breaks a rule of the data, or a reference between resources."
+	case errors.Is(err, domain.ErrNoTenant): // the server's code has to name it
+		return http.StatusInternalServerError, serverFailure
 	}
 	return 0, ""
 }

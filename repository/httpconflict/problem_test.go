@@ -36,8 +36,10 @@ func TestEachErrorGetsItsProblemAndLeaksNothing(t *testing.T) {
 		{domain.ErrNotFound, 404, "not found"},
 		{domain.ErrInvalidID, 400, "id is not valid"},
 		{domain.ErrInvalidValue, 400, "not valid"},
-		{errors.Join(stale, domain.ErrOutcomeUnknown), 500, "Check before trying again"},
-		{&httpconflict.Error{Status: 422, Message: "Refused.", Err: domain.ErrOutcomeUnknown}, 500, "Check before trying again"},
+		{&domain.ConstraintError{Constraint: "secret_fkey", Err: errDriver}, 422, "breaks a rule"},
+		{domain.ErrNoTenant, 500, "failed on the server"},
+		{errors.Join(stale, domain.ErrOutcomeUnknown), 500, "safe to repeat"},
+		{&httpconflict.Error{Status: 422, Message: "Refused.", Err: domain.ErrOutcomeUnknown}, 500, "safe to repeat"},
 		{&httpconflict.Error{Status: 422, Message: `No "funds".`, Err: stale}, 422, `No "funds".`},
 		{&httpconflict.Error{Message: "No status."}, 500, "No status."},
 	} {
@@ -79,7 +81,7 @@ func TestHandlerReportsWhatTheClientIsNotTold(t *testing.T) {
 	}{
 		"success":         {nil, nil, 200, `^$`, false},
 		"conflict":        {nil, domain.ErrConflict, 409, `Please retry`, false},
-		"unknown outcome": {nil, domain.ErrOutcomeUnknown, 500, `Check before`, true},
+		"unknown outcome": {nil, domain.ErrOutcomeUnknown, 500, `safe to repeat`, true},
 		"foreign error":   {nil, errDriver, 500, `"The request failed on the server."}`, true},
 		"after a body":    {func(w http.ResponseWriter) { _, _ = io.WriteString(w, "half") }, domain.ErrConflict, 200, `^half$`, true},
 		"after a status":  {func(w http.ResponseWriter) { w.WriteHeader(201) }, domain.ErrConflict, 201, `^$`, true},

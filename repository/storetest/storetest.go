@@ -49,6 +49,7 @@ func Run(t *testing.T, cfg Config) {
 	topic[leftovers](t, cfg)
 	topic[mappings](t, cfg)
 	topic[values](t, cfg)
+	topic[refusals](t, cfg)
 	topic[keys](t, cfg)
 	topic[badInput](t, cfg)
 	topic[finders](t, cfg)

@@ -16,7 +16,16 @@ const (
 
 type classifier struct{}
 
-var keyName = regexp.MustCompile(`for key '([^']*)'$`)
+var (
+	keyName        = regexp.MustCompile(`for key '([^']*)'$`)
+	constraintName = regexp.MustCompile("CONSTRAINT `([^`]*)`")
+)
+
+// badValues holds the reason for each error that blames a value.
+var badValues = map[uint64]string{
+	1406: sqlengine.TooLong, 1264: sqlengine.OutOfRange, 1690: sqlengine.OutOfRange,
+	1265: sqlengine.NotOfType, 1292: sqlengine.NotOfType, 1366: sqlengine.NotOfType, 1367: sqlengine.NotOfType,
+}
 
 // Classify implements sqlengine.Classifier. Only a COMMIT is ever sent on its own, so
 // few errors are known for refusals. A proxy may answer one that ran with any other.
@@ -27,11 +36,11 @@ func (classifier) Classify(err error) sqlengine.Fault {
 	}
 	switch n := number(answer); {
 	case n == 1062 || n == 1586: // duplicate entry
-		fault := sqlengine.Fault{Kind: sqlengine.Duplicate}
-		if match := keyName.FindStringSubmatch(answer.Error()); match != nil {
-			fault.Constraint = match[1]
-		}
-		return fault
+		return sqlengine.Fault{Kind: sqlengine.Duplicate, Constraint: sqlengine.NameIn(answer, keyName)}
+	case slices.Contains([]uint64{1216, 1217, 1451, 1452, 4025}, n): // a foreign key, from either end; a CHECK
+		return sqlengine.Fault{Kind: sqlengine.Violation, Constraint: sqlengine.NameIn(answer, constraintName)}
+	case badValues[n] != "":
+		return sqlengine.Fault{Kind: sqlengine.Refused, Invalid: badValues[n]}
 	case n == changedSinceSnapshot || n == deadlock:
 		return sqlengine.Fault{Kind: sqlengine.Conflict}
 	case n == 1665:

@@ -21,6 +21,13 @@ type classifier struct{}
 // constraints, rights, locks, limits, and RAISE in a trigger.
 var refusals = []string{"09", "0A", "21", "22", "23", "25", "26", "27", "28", "2F", "38", "39", "3D", "3F", "42", "44", "54", "55", "P0"}
 
+// badValues holds the reason for each SQLSTATE that blames a value.
+var badValues = map[string]string{
+	"22001": sqlengine.TooLong, "22003": sqlengine.OutOfRange, "22008": sqlengine.OutOfRange, "22009": sqlengine.OutOfRange,
+	"22015": sqlengine.OutOfRange, "22007": sqlengine.NotOfType, "22026": sqlengine.NotOfType, "2200M": sqlengine.NotOfType,
+	"2200N": sqlengine.NotOfType, "22P02": sqlengine.NotOfType, "22P05": sqlengine.NotOfType,
+}
+
 // Classify implements sqlengine.Classifier.
 func (classifier) Classify(err error) sqlengine.Fault {
 	answer, ok := errors.AsType[serverError](err)
@@ -50,6 +57,10 @@ func (classifier) Classify(err error) sqlengine.Fault {
 		kind = sqlengine.Interrupted
 	case code == "23505":
 		return sqlengine.Fault{Kind: sqlengine.Duplicate, Constraint: text("Constraint", "ConstraintName")}
+	case code == "23503", code == "23001", code == "23514" && text("Routine") != "ExecFindPartition": // no client can mend a missing partition
+		return sqlengine.Fault{Kind: sqlengine.Violation, Constraint: text("Constraint", "ConstraintName")}
+	case code == "22P02" && strings.Contains(answer.Error(), undoNotice):
+		return sqlengine.Fault{Kind: sqlengine.Suspect}
 	case code == "40001", code == "40P01":
 		kind = sqlengine.Conflict
 	case code == "0A000" && text("Routine") == "RevalidateCachedQuery":
@@ -61,5 +72,9 @@ func (classifier) Classify(err error) sqlengine.Fault {
 	case slices.Contains(refusals, class), text("Routine") == "exec_stmt_raise": // which may have any code
 		kind = sqlengine.Refused
 	}
-	return sqlengine.Fault{Kind: kind}
+	fault := sqlengine.Fault{Kind: kind}
+	if fault.IsRefusal() {
+		fault.Invalid = badValues[code]
+	}
+	return fault
 }

@@ -91,7 +91,7 @@ func (d *Dialect) Join(conn sqlengine.TxConn) sqlengine.TxSession {
 	return &tx{PlainTx: sqlengine.PlainTx{TxConn: conn, Classifier: d}, dialect: d}
 }
 
-var uniqueConstraint = regexp.MustCompile(`UNIQUE constraint failed: (.*) \(\d+\)$`)
+var constraintName = regexp.MustCompile(`(?s)(?:UNIQUE|CHECK) constraint failed: (.*) \(\d+\)$`)
 
 // Classify implements sqlengine.Classifier.
 func (*Dialect) Classify(err error) sqlengine.Fault {
@@ -102,14 +102,19 @@ func (*Dialect) Classify(err error) sqlengine.Fault {
 	if !ok || !strings.Contains(fmt.Sprintf("%T", answer), "sqlite.") {
 		return sqlengine.Fault{Kind: sqlengine.Lost}
 	}
-	const generic, busy, locked, readOnly, constraint, primaryKey, unique = 1, 5, 6, 8, 19, 1555, 2067
+	const generic, busy, locked, readOnly, tooBig, constraint = 1, 5, 6, 8, 18, 19
+	const check, foreignKey, primaryKey, trigger, unique, dataType = 275, 787, 1555, 1811, 2067, 3091
 	code := answer.Code()
-	if code == primaryKey || code == unique {
-		fault := sqlengine.Fault{Kind: sqlengine.Duplicate}
-		if match := uniqueConstraint.FindStringSubmatch(answer.Error()); match != nil {
-			fault.Constraint = match[1]
-		}
-		return fault
+	switch {
+	case code == primaryKey, code == unique:
+		return sqlengine.Fault{Kind: sqlengine.Duplicate, Constraint: sqlengine.NameIn(answer, constraintName)}
+	case code == check, code == foreignKey,
+		code == trigger && strings.Contains(answer.Error(), "FOREIGN KEY constraint failed"): // ON DELETE RESTRICT
+		return sqlengine.Fault{Kind: sqlengine.Violation, Constraint: sqlengine.NameIn(answer, constraintName)}
+	case code == tooBig:
+		return sqlengine.Fault{Kind: sqlengine.Refused, Invalid: sqlengine.TooLong}
+	case code == dataType: // in a STRICT table
+		return sqlengine.Fault{Kind: sqlengine.Refused, Invalid: sqlengine.NotOfType}
 	}
 	switch code & 0xff {
 	case busy, locked:

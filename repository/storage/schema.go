@@ -33,8 +33,11 @@ type Column struct {
 	// Kind is that of its values or, with IsArray, of the elements of its [Array] values.
 	Kind    Kind
 	IsArray bool
-	// IsUUID says that its values, or their elements, are the text of UUIDs.
-	IsUUID bool
+	// IsDate says that those values are days, each at midnight UTC, and IsUUID that they
+	// are the text of UUIDs.
+	IsDate, IsUUID bool
+	// Nullable says that its field can be NULL.
+	Nullable bool
 	// Zero is what a store without defaults reads from it before any write.
 	Zero any
 }

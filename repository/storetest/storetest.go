@@ -49,6 +49,8 @@ func Run(t *testing.T, cfg Config) {
 	topic[leftovers](t, cfg)
 	topic[mappings](t, cfg)
 	topic[values](t, cfg)
+	topic[prefixes](t, cfg)
+	topic[conversions](t, cfg)
 	topic[refusals](t, cfg)
 	topic[keys](t, cfg)
 	topic[badInput](t, cfg)

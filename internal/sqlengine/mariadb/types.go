@@ -75,7 +75,7 @@ func (c *columnType) Arg(value any) any {
 	case nil:
 		return nil
 	case time.Time:
-		if c.Type == "date" {
+		if c.Type == "date" || c.field.IsDate {
 			return v.Format(time.DateOnly)
 		}
 		return v.UTC().Format(timeLayout)

@@ -144,7 +144,9 @@ func (c *columnType) Arg(value any) any {
 		if c.cast == timestamptz {
 			return v.UTC()
 		}
-		value = formatTime(v, c.name)
+		if value = formatTime(v, c.name); c.field.IsDate {
+			value = v.Format(time.DateOnly)
+		}
 	case storage.Array:
 		value = c.formatArray(v)
 	}

@@ -31,7 +31,7 @@ func holdsTimes(c storage.Column) bool { return c.Kind == storage.TimeKind && !c
 
 func newType(t *sqlengine.Table, column int, live storage.LiveColumn) sqlengine.Type {
 	declared := strings.ToUpper(live.Type)
-	c := &columnType{field: t.Columns[column], live: live, isDate: declared == "DATE"}
+	c := &columnType{field: t.Columns[column], live: live, isDate: declared == "DATE" || t.Columns[column].IsDate}
 	if holdsTimes(c.field) {
 		return timeType{c}
 	}

@@ -13,24 +13,26 @@ import (
 
 // arrayConverter stores a slice as an array, and a nil slice as NULL. Binary
 // elements travel as hexadecimal text, in PostgreSQL's notation.
-func arrayConverter(t reflect.Type) (converter, error) {
+func arrayConverter(t reflect.Type, of func(reflect.Type) (converter, error)) (converter, error) {
 	if t.Kind() == reflect.Pointer {
-		return pointerConverter(t, arrayConverter)
+		return pointerConverter(t, func(elem reflect.Type) (converter, error) { return arrayConverter(elem, of) })
 	}
 	if t.Kind() != reflect.Slice {
 		return converter{}, fmt.Errorf("%v is not a slice: drop the array option", t)
 	}
-	elem, err := valueConverter(t.Elem())
+	elem, err := of(t.Elem())
 	if err != nil {
-		return elem, fmt.Errorf("the elements of %v are not column values: use the json option instead of array", t)
+		return elem, fmt.Errorf("the elements of %v do not fit an array: use the json option instead of array, or mend them: %w", t, err)
 	}
-	binary := isBytes(t.Elem()) || t.Elem().Kind() == reflect.Pointer && isBytes(t.Elem().Elem())
+	binary := elem.kind == storage.BytesKind ||
+		elem.kind == storage.AnyKind && (isBytes(t.Elem()) || t.Elem().Kind() == reflect.Pointer && isBytes(t.Elem().Elem()))
 	return converter{
-		encode: func(v reflect.Value) (any, error) { return encodeArray(v, elem, binary) },
-		decode: func(v reflect.Value, value any) error { return decodeArray(v, value, elem, binary) },
-		kind:   elem.kind,
-		isUUID: elem.isUUID,
-		rounds: elem.rounds,
+		encode:   func(v reflect.Value) (any, error) { return encodeArray(v, elem, binary) },
+		decode:   func(v reflect.Value, value any) error { return decodeArray(v, value, elem, binary) },
+		kind:     elem.kind,
+		isUUID:   elem.isUUID,
+		rounds:   elem.rounds,
+		nullable: true,
 	}, nil
 }
 

@@ -102,7 +102,7 @@ func FuzzATagNamesOneColumnOrIsRefused(f *testing.F) {
 	f.Add(",json")
 	f.Fuzz(func(t *testing.T, text string) {
 		if got, err := parseTag(text); err == nil {
-			require.NotEmpty(t, got.column)
+			require.True(t, got.column != "" || got.prefix)
 			require.NotContains(t, got.column, ",")
 			require.Contains(t, text, got.column)
 			require.False(t, got.json && got.array)

@@ -9,12 +9,17 @@ import (
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
-// In returns the field in an addressable struct, its record.
+// In returns the field in an addressable struct, its record. No pointer that leads to it may be nil.
 func (f *Field) In(record reflect.Value) reflect.Value { return record.FieldByIndex(f.index) }
 
 // Encode returns the column's value for a record. It shares no memory that can
 // change with the record.
-func (f *Field) Encode(record reflect.Value) (any, error) { return f.encode(f.In(record)) }
+func (f *Field) Encode(record reflect.Value) (any, error) {
+	if v, ok := f.find(record); ok {
+		return f.encode(v)
+	}
+	return nil, nil
+}
 
 func (f *Field) encode(v reflect.Value) (any, error) {
 	value, err := f.conv.encode(v)
@@ -29,17 +34,39 @@ func (f *Field) invalid(cause error) error {
 }
 
 // Decode sets the field, which is zero, from the column's value.
-func (f *Field) Decode(record reflect.Value, value any) error { return f.decode(f.In(record), value) }
+func (f *Field) Decode(record reflect.Value, value any) error {
+	if value != nil {
+		if err := f.allocate(record); err != nil {
+			return err
+		}
+	}
+	if v, ok := f.find(record); ok {
+		return f.decode(v, value)
+	}
+	return nil
+}
 
 func (f *Field) decode(v reflect.Value, value any) error {
-	if err := f.conv.decode(v, value); err != nil {
+	err := errPartlyNull
+	if value != nil || f.conv.nullable || len(f.behind) == 0 {
+		err = f.conv.decode(v, value)
+	}
+	if err != nil {
 		return fmt.Errorf("column %s does not fit field %s: %w", f.Name, f.Path, err)
 	}
 	return nil
 }
 
-// Load returns what the field would be, had it been loaded from the value.
+// Load returns what the field would be, had it been loaded from the value. Behind a
+// pointer NULL gives a nil interface, since there may be no such field.
 func (f *Field) Load(value any) (reflect.Value, error) {
+	if value == nil && len(f.behind) > 0 {
+		return reflect.Zero(reflect.TypeFor[any]()), nil
+	}
+	return f.load(value)
+}
+
+func (f *Field) load(value any) (reflect.Value, error) {
 	v := reflect.New(f.typ).Elem()
 	return v, f.decode(v, value)
 }
@@ -56,11 +83,14 @@ func same(a, b reflect.Value) bool {
 // field has not been changed since, the result is that very value, however the
 // database spells it. Of changed JSON it keeps the members that the field lacks.
 func (f *Field) EncodeOver(record reflect.Value, stored any) (any, error) {
-	v := f.In(record)
+	v, ok := f.find(record)
+	if !ok {
+		return nil, nil
+	}
 	if f.holds(v, stored) {
 		return stored, nil
 	}
-	loaded, err := f.Load(stored)
+	loaded, err := f.load(stored)
 	if err != nil {
 		return f.encode(v)
 	}
@@ -90,7 +120,11 @@ func (f *Field) withUnknownMembers(stored, before, after any) any {
 		merged = string(text)
 	}
 	// A type with an UnmarshalJSON of its own may read a member that it never writes.
-	if again, err := f.Canonical(merged); err != nil || !storage.Equal(again, after) {
+	loaded, err := f.load(merged)
+	if err != nil {
+		return after
+	}
+	if again, err := f.encode(loaded); err != nil || !storage.Equal(again, after) {
 		return after
 	}
 	return merged
@@ -99,17 +133,22 @@ func (f *Field) withUnknownMembers(stored, before, after any) any {
 // Refresh makes the field what a load of the stored value would give. It leaves a
 // field that is so already, and the parts that are never stored.
 func (f *Field) Refresh(record reflect.Value, stored any) error {
-	v := f.In(record)
-	if f.holds(v, stored) {
+	if stored == nil {
+		f.release(record)
+	} else if err := f.allocate(record); err != nil {
+		return err
+	}
+	v, ok := f.find(record)
+	if !ok || f.holds(v, stored) {
 		return nil
 	}
-	loaded, err := f.Load(stored)
+	loaded, err := f.load(stored)
 	if err != nil || same(loaded, v) {
 		return err
 	}
 	if f.conv.hides {
 		if value, err := f.encode(v); err == nil {
-			if sent, err := f.Load(value); err == nil {
+			if sent, err := f.load(value); err == nil {
 				Merge(v, sent, loaded)
 				return nil
 			}
@@ -120,21 +159,23 @@ func (f *Field) Refresh(record reflect.Value, stored any) error {
 }
 
 // Rounds reports whether the field may differ from its load even if it counts as unchanged.
-func (f *Field) Rounds() bool { return f.conv.rounds }
+func (f *Field) Rounds() bool { return f.conv.rounds || len(f.behind) > 0 }
 
 // Canonical returns what Encode would, had the field been set from value. That
 // may be a store's form of it, or any Go value that a caller compares it with.
 func (f *Field) Canonical(value any) (any, error) {
 	v := reflect.New(f.typ).Elem()
-	if f.Comparable && reflect.TypeOf(value) == f.typ {
-		v.Set(reflect.ValueOf(value))
+	if f.Comparable && assign(v, reflect.ValueOf(value)) {
 		return f.encode(v)
 	}
 	var err error
 	if _, isArray := value.(storage.Array); !isArray {
 		value, err = plain(value)
 	}
-	if _, isTime := value.(time.Time); isTime && err == nil && f.Kind == storage.TimeKind {
+	if at, isTime := value.(time.Time); isTime && err == nil && f.Kind == storage.TimeKind {
+		if f.IsDate {
+			return dayOf(at), nil
+		}
 		return value, nil // decoding would take its zone away
 	}
 	if err == nil {
@@ -144,4 +185,20 @@ func (f *Field) Canonical(value any) (any, error) {
 		return nil, f.invalid(err)
 	}
 	return f.encode(v)
+}
+
+// assign sets v to a value of its own type, give or take a pointer, if that is one.
+func assign(v, value reflect.Value) bool {
+	switch {
+	case !value.IsValid():
+		return false
+	case value.Type() == v.Type():
+		v.Set(value)
+	case v.Kind() == reflect.Pointer && value.Type() == v.Type().Elem():
+		v.Set(reflect.New(value.Type()))
+		v.Elem().Set(value)
+	default:
+		return value.Kind() == reflect.Pointer && assign(v, value.Elem())
+	}
+	return true
 }

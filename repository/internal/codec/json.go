@@ -24,7 +24,7 @@ func jsonConverter(t reflect.Type, loads bool) (converter, error) {
 	case t.Kind() == reflect.Pointer:
 		return pointerConverter(t, func(elem reflect.Type) (converter, error) { return jsonConverter(elem, loads) })
 	case t == rawJSONType:
-		return converter{encode: encodeRawJSON, decode: decodeRawJSON, holds: holdsBytes, kind: storage.JSONKind}, nil
+		return converter{encode: encodeRawJSON, decode: decodeRawJSON, holds: holdsBytes, kind: storage.JSONKind, nullable: true}, nil
 	}
 	shape := jsonShape{seen: map[reflect.Type]bool{}, loads: loads}
 	err := shape.check(t)

@@ -40,7 +40,7 @@ func scalarConverter(t reflect.Type) (converter, bool) {
 	case t.Kind() == reflect.String:
 		return converter{kind: storage.TextKind, encode: encodeString, decode: decodeString, holds: holding(reflect.Value.String)}, true
 	case isBytes(t):
-		return converter{kind: storage.BytesKind, encode: encodeBytes, decode: decodeBytes, holds: holdsBytes}, true
+		return converter{kind: storage.BytesKind, encode: encodeBytes, decode: decodeBytes, holds: holdsBytes, nullable: true}, true
 	case t.Kind() == reflect.Struct && t.ConvertibleTo(timeType):
 		return converter{kind: storage.TimeKind, encode: encodeTime, decode: decodeTime, holds: holdsTime, rounds: true}, true
 	}

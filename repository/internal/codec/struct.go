@@ -23,6 +23,8 @@ type Field struct {
 	index []int
 	typ   reflect.Type
 	conv  converter
+	// behind holds the pointers that lead to the field, the outermost first.
+	behind []*optional
 }
 
 // A converter moves the values of one Go type. Its reflect.Value is addressable,
@@ -34,6 +36,8 @@ type converter struct {
 	// It may say no when in doubt.
 	holds func(reflect.Value, any) bool
 	kind  storage.Kind
+	// nullable says that some value is stored as NULL.
+	nullable bool
 	// isUUID says that its values are the text of UUIDs.
 	isUUID bool
 	// rounds says that encoding may change the value, as it does a time.
@@ -44,70 +48,128 @@ type converter struct {
 	drops bool
 }
 
-// Types holds the converters that a mapping gives.
-type Types map[reflect.Type]converter
-
 // Fields returns the mapped fields of a struct type. It leaves out the untagged
-// fields that skip accepts.
-func Fields(t reflect.Type, _ Types, skip func(reflect.StructField) bool) ([]Field, error) {
+// fields that skip accepts. A record's fields are to be decoded, and refreshed, in this
+// order if they are Nullable.
+func Fields(t reflect.Type, types Types, skip func(reflect.StructField) bool) ([]Field, error) {
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("%v is not a struct: columns come from a struct's db tags", t)
 	}
-	return collect(t, t.Name(), nil, skip)
+	return scope{types: types, skip: skip, path: t.Name()}.collect(t)
 }
 
-func collect(t reflect.Type, path string, index []int, skip func(reflect.StructField) bool) ([]Field, error) {
+// A scope is what the fields of a struct take over from the fields that lead to it.
+type scope struct {
+	types Types
+	skip  func(reflect.StructField) bool
+
+	path, prefix string
+	index        []int
+	access       storage.Access
+	behind       []*optional
+	within       []reflect.Type
+}
+
+func (s scope) collect(t reflect.Type) ([]Field, error) {
 	var fields []Field
 	var errs []error
+	s.within = append(slices.Clip(s.within), t)
 	for sf := range t.Fields() {
-		sf.Index = slices.Concat(index, sf.Index)
-		path := path + "." + sf.Name
-		tag, tagged := sf.Tag.Lookup("db")
-		var err error
-		switch {
-		case strings.TrimSpace(tag) == "-", sf.Name == "_", !tagged && skip(sf):
-		case !tagged && sf.Anonymous && sf.Type.Kind() == reflect.Struct && !isValue(sf.Type):
-			inner, err := collect(sf.Type, path, sf.Index, skip)
-			fields, errs = append(fields, inner...), append(errs, err)
-		case !tagged && sf.Anonymous && sf.Type.Kind() == reflect.Pointer:
-			err = errors.New(`is an embedded pointer: embed the struct itself, or tag it db:"-"`)
-		case !sf.IsExported():
-			err = errors.New(`is private, so it cannot be stored: export it, map it with repository.Via, or tag it db:"-"`)
-		case !tagged:
-			err = errors.New(`has no db tag, so it would not be stored: tag it db:"column_name", or db:"-" to leave it out`)
-		default:
-			var f Field
-			f, err = newField(sf, path, tag)
-			fields = append(fields, f)
-		}
-		if err != nil {
-			errs = append(errs, fmt.Errorf("field %s %w", path, err))
-		}
+		inner := s
+		sf.Index = slices.Concat(s.index, sf.Index)
+		inner.path, inner.index = s.path+"."+sf.Name, sf.Index
+		found, err := inner.collectField(sf)
+		fields, errs = append(fields, found...), append(errs, err)
 	}
 	return fields, errors.Join(errs...)
 }
 
-func newField(sf reflect.StructField, path, text string) (Field, error) {
-	tag, err := parseTag(text)
-	if err != nil {
-		return Field{}, fmt.Errorf("has the tag db:%q, which %w", text, err)
+func (s scope) errorf(format string, args ...any) error {
+	return fmt.Errorf("field %s %w", s.path, fmt.Errorf(format, args...))
+}
+
+func (s scope) collectField(sf reflect.StructField) ([]Field, error) {
+	text, tagged := sf.Tag.Lookup("db")
+	tag, tagErr := parseTag(text)
+	_, converted := s.types[sf.Type]
+	embedsStruct := sf.Anonymous && sf.Type.Kind() == reflect.Struct
+	switch {
+	case strings.TrimSpace(text) == "-", sf.Name == "_", !tagged && s.skip(sf):
+		return nil, nil
+	case !tagged && embedsStruct && !isValue(sf.Type) && !converted:
+		return s.collect(sf.Type)
+	case !tagged && sf.Anonymous && sf.Type.Kind() == reflect.Pointer:
+		return nil, s.errorf(`is an embedded pointer: embed the struct itself, or tag it db:",prefix" or db:"-"`)
+	case !sf.IsExported() && (!embedsStruct || !tag.prefix):
+		return nil, s.errorf(`is private, so it cannot be stored: export it, map it with repository.Via, or tag it db:"-"`)
+	case !tagged:
+		return nil, s.errorf(`has no db tag, so it would not be stored: %s, or tag it db:"-" to leave it out`, s.tagRemedy(sf.Type))
+	case tagErr != nil:
+		return nil, s.errorf("has the tag db:%q, which %w", text, tagErr)
+	case tag.access > s.access && len(s.behind) > 0:
+		return nil, s.errorf("is insertonly or readonly behind a pointer, so nil would leave its column set: put the option on the pointer")
 	}
-	f := Field{Path: path, index: sf.Index, typ: sf.Type, Comparable: !tag.json && !tag.array}
-	f.Name, f.Access, f.IsArray = tag.column, tag.access, tag.array
+	s.access = max(s.access, tag.access)
+	if tag.prefix {
+		return s.collectPrefixed(sf.Type, tag.column)
+	}
+	f, err := s.newField(sf.Type, tag)
+	return []Field{f}, err
+}
+
+func (s scope) tagRemedy(t reflect.Type) string {
+	if _, err := s.types.valueConverter(t); err != nil {
+		return remedyFor(t)
+	}
+	return `tag it db:"column_name"`
+}
+
+func (s scope) collectPrefixed(t reflect.Type, prefix string) ([]Field, error) {
+	s.prefix += prefix
+	pointer := &optional{index: s.index}
+	if t.Kind() == reflect.Pointer {
+		t, s.behind = t.Elem(), append(slices.Clip(s.behind), pointer)
+	}
+	switch {
+	case t.Kind() != reflect.Struct:
+		return nil, s.errorf("is not a struct or a pointer to one: drop the prefix option")
+	case slices.Contains(s.within, t):
+		return nil, s.errorf("leads back to %v, so its columns would never end: use the json option instead of prefix", t)
+	}
+	fields, err := s.collect(t)
+	if err == nil && len(fields) == 0 {
+		err = s.errorf(`has no columns: tag its fields, or tag it db:"-"`)
+	}
+	for _, f := range fields {
+		pointer.fields = append(pointer.fields, &f)
+	}
+	return fields, err
+}
+
+func (s scope) newField(t reflect.Type, tag tag) (f Field, err error) {
+	f = Field{Path: s.path, index: s.index, typ: t, behind: s.behind, Comparable: !tag.json && !tag.array}
+	single := s.types.valueConverter
+	if tag.date {
+		single = s.types.dateConverter
+	}
 	switch {
 	case tag.json:
-		f.conv, err = jsonConverter(sf.Type, true)
+		f.conv, err = jsonConverter(t, true)
 	case tag.array:
-		f.conv, err = arrayConverter(sf.Type)
+		f.conv, err = arrayConverter(t, single)
 	default:
-		f.conv, err = valueConverter(sf.Type)
+		f.conv, err = single(t)
 	}
 	if err != nil {
-		return f, fmt.Errorf("has an unsupported type: %w", err)
+		return f, s.errorf("has an unsupported type: %w", err)
 	}
-	if f.Kind, f.IsUUID = f.conv.kind, f.conv.isUUID; f.Access == storage.ReadOnly {
+	f.Column = storage.Column{
+		Name: s.prefix + tag.column, Access: s.access, Kind: f.conv.kind,
+		IsArray: tag.array, IsDate: tag.date, IsUUID: f.conv.isUUID, Nullable: f.conv.nullable || len(s.behind) > 0,
+	}
+	if f.Access == storage.ReadOnly && len(s.behind) == 0 {
 		// A type that refuses its own zero value reads as NULL in memory.
-		f.Zero, _ = f.conv.encode(reflect.New(f.typ).Elem())
+		f.Zero, _ = f.conv.encode(reflect.New(t).Elem())
 	}
 	return f, nil
 }

@@ -9,18 +9,15 @@ import (
 )
 
 type tag struct {
-	column      string
-	json, array bool
-	access      storage.Access
+	column                    string // or, with prefix, what goes before the names of the columns
+	json, array, date, prefix bool
+	access                    storage.Access
 }
 
 // parseTag reads "column,option,...". Its errors continue a sentence.
 func parseTag(text string) (tag, error) {
 	parts := strings.Split(text, ",")
 	t := tag{column: strings.TrimSpace(parts[0])}
-	if t.column == "" {
-		return t, errors.New("names no column: put the column's name first")
-	}
 	var insertOnly, readOnly bool
 	for _, option := range parts[1:] {
 		switch strings.ToLower(strings.TrimSpace(option)) {
@@ -29,15 +26,25 @@ func parseTag(text string) (tag, error) {
 			t.json = true
 		case "array":
 			t.array = true
+		case "date":
+			t.date = true
+		case "prefix":
+			t.prefix = true
 		case "insertonly":
 			insertOnly, t.access = true, storage.InsertOnly
 		case "readonly":
 			readOnly, t.access = true, storage.ReadOnly
 		default:
-			return t, fmt.Errorf("has the unknown option %q: use json, array, insertonly or readonly", option)
+			return t, fmt.Errorf("has the unknown option %q: use json, array, date, prefix, insertonly or readonly", option)
 		}
 	}
 	switch {
+	case t.column == "" && !t.prefix:
+		return t, errors.New("names no column: put the column's name first")
+	case t.prefix && (t.json || t.array || t.date):
+		return t, errors.New("says prefix, for a column for each field, and has an option for a single column: keep one")
+	case t.json && t.date:
+		return t, errors.New("says both json and date: keep one")
 	case t.json && t.array:
 		return t, errors.New("says both json and array: keep one")
 	case insertOnly && readOnly:

@@ -32,20 +32,22 @@ func isValue(t reflect.Type) bool {
 	return t.ConvertibleTo(timeType) || implements(t, scannerType) || implements(t, valuerType)
 }
 
-func valueConverter(t reflect.Type) (converter, error) {
+func (types Types) valueConverter(t reflect.Type) (converter, error) {
+	if c, ok := types[t]; ok {
+		return c, nil
+	}
 	if t.Kind() == reflect.Pointer {
-		return pointerConverter(t, valueConverter)
+		return pointerConverter(t, types.valueConverter)
 	}
 	scans, values := implements(t, scannerType), implements(t, valuerType)
 	c, ok := scalarConverter(t)
 	switch {
 	case values && !scans:
-		return c, fmt.Errorf("%v has a Value method and no Scan method, so it could not be loaded: add one", t)
+		return c, fmt.Errorf("%v has a Value method and no Scan method, so it could not be loaded: add one, or list a repository.Convert in Mapping.Types", t)
 	case scans && !values && !ok:
-		return c, fmt.Errorf("%v has a Scan method and no Value method, so it could not be saved: add one", t)
+		return c, fmt.Errorf("%v has a Scan method and no Value method, so it could not be saved: add one, or list a repository.Convert in Mapping.Types", t)
 	case !scans && !ok:
-		return c, fmt.Errorf("%v is not a column value: add the json or array option to the tag, "+
-			"implement sql.Scanner and driver.Valuer, or list it in Mapping.Children", t)
+		return c, fmt.Errorf("%v is not a column value: %s", t, remedyFor(t))
 	}
 	if scans {
 		c.decode, c.holds = scan, nil
@@ -53,9 +55,39 @@ func valueConverter(t reflect.Type) (converter, error) {
 	if values {
 		c.encode = func(v reflect.Value) (any, error) { return plain(v.Addr().Interface()) }
 		c.kind, c.isUUID = nullableKind(t), slices.Contains(uuidTypes, t)
+		c.nullable = c.nullable || zeroIsNull(t)
 		c.rounds, c.drops = c.kind == storage.TimeKind, c.kind == storage.AnyKind
 	}
 	return c, nil
+}
+
+// remedyFor says how a type that is not a column value can be stored.
+func remedyFor(t reflect.Type) string {
+	const convert = "list a repository.Convert in Mapping.Types"
+	switch t = indirect(t); {
+	case t.Kind() == reflect.Struct:
+		return `give each of its fields a column with the prefix option (db:"name_,prefix"), ` +
+			`store it whole with the json option (db:"name,json"), or ` + convert
+	case t.Kind() != reflect.Slice:
+		return `store it with the json option (db:"name,json"), or ` + convert
+	case indirect(t.Elem()).Kind() == reflect.Struct && !isValue(indirect(t.Elem())):
+		return `list it in Mapping.Children, with no tag, or store it whole with the json option (db:"name,json")`
+	}
+	return `store it with the json or array option (db:"name,array"), or ` + convert
+}
+
+func indirect(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+// zeroIsNull tells a Valuer such as sql.NullString.
+func zeroIsNull(t reflect.Type) bool {
+	defer func() { _ = recover() }() // a Valuer need not expect its zero value
+	value, err := plain(reflect.New(t).Interface())
+	return value == nil && err == nil
 }
 
 // nullableKind returns the kind of value in a type such as sql.NullTime.
@@ -63,7 +95,7 @@ func nullableKind(t reflect.Type) storage.Kind {
 	if t.PkgPath() != scannerType.PkgPath() || t.Kind() != reflect.Struct {
 		return storage.AnyKind
 	}
-	c, _ := valueConverter(t.Field(0).Type)
+	c, _ := Types(nil).valueConverter(t.Field(0).Type)
 	return c.kind
 }
 
@@ -74,6 +106,7 @@ func pointerConverter(t reflect.Type, of func(reflect.Type) (converter, error)) 
 	}
 	elem, err := of(t.Elem())
 	c := elem
+	c.nullable = true
 	c.encode = func(v reflect.Value) (any, error) {
 		if v.IsNil() {
 			return nil, nil

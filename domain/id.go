@@ -9,7 +9,8 @@ import (
 )
 
 // ID names an aggregate of type T, so that an account's id cannot be passed
-// for an order's. It holds a UUID, a decimal integer or text, as the table does.
+// for an order's. It holds a UUID, a decimal integer or text, as the table does, or
+// several of them; see [CompositeID].
 type ID[T any] string
 
 // NewID returns a UUIDv7. Later ids sort higher, which keeps an index compact.
@@ -30,8 +31,8 @@ func ParseID[T any](s string) (ID[T], error) {
 	return IDFromUUID[T](u), nil
 }
 
-// isCanonical runs for each row that is loaded. Tests of each digit's range would be
-// mispredicted, and took a sixth of a load's time.
+// isCanonical runs for each row that is loaded. It uses a table, since tests of each
+// digit's range would be mispredicted.
 func isCanonical(s string) bool {
 	const form = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
 	if len(s) != len(form) {

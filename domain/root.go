@@ -17,8 +17,8 @@ import "github.com/lockstep/lockstep/internal/rootstate"
 // Root carries an aggregate's id, its version and its unsaved events. Embed it
 // by value. The zero Root is a new aggregate with no id, as a serial key needs.
 //
-// JSON does not see a Root. To send an aggregate, put its ID and Version in a
-// response type of your own; to apply an edit, decode it into a loaded aggregate.
+// JSON does not see a Root. An aggregate that travels as JSON has fields for its id and
+// its version too, which the repository keeps in step with the Root.
 type Root[T any] rootstate.State
 
 // Aggregate is satisfied by a pointer to a struct T that embeds Root[T].

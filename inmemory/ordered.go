@@ -88,12 +88,11 @@ func (o *ordered) from(key storage.Key) iter.Seq2[storage.Key, *record] {
 	}
 }
 
-// within yields the records whose keys have the prefix and then sort after after.
-func (o *ordered) within(prefix, after storage.Key) iter.Seq[*record] {
+// within yields the records whose keys have the prefix, from a key on.
+func (o *ordered) within(prefix, start storage.Key) iter.Seq[*record] {
 	return func(yield func(*record) bool) {
-		start := prefix + after
-		for key, r := range o.from(start) {
-			if !strings.HasPrefix(string(key), string(prefix)) || (after == "" || key != start) && !yield(r) {
+		for key, r := range o.from(max(prefix, start)) {
+			if !strings.HasPrefix(string(key), string(prefix)) || !yield(r) {
 				return
 			}
 		}

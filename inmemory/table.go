@@ -70,16 +70,21 @@ func (r *record) seenBy(t *tx) storage.Row {
 
 // An index finds the records of which any version has some values.
 type index struct {
-	columns []int
-	unique  bool
-	entries ordered // by the values, and then the record's key
+	// lower holds those of the columns that count in lower case.
+	columns, lower []int
+	// unlessSet, if not 0, is a column in which a row that has a value does not count.
+	unlessSet int
+	unique    bool
+	entries   ordered // by the values, and then the record's key
 }
 
-func (t *table) indexOn(columns []int) *index {
-	if i := slices.IndexFunc(t.indexes, func(x *index) bool { return slices.Equal(x.columns, columns) }); i >= 0 {
-		return t.indexes[i]
+func (t *table) indexOn(columns, lower []int, unlessSet int) *index {
+	for _, x := range t.indexes {
+		if slices.Equal(x.columns, columns) && slices.Equal(x.lower, lower) && x.unlessSet == unlessSet {
+			return x
+		}
 	}
-	x := &index{columns: columns}
+	x := &index{columns: columns, lower: lower, unlessSet: unlessSet}
 	for _, r := range t.order.from("") {
 		for _, row := range r.versions {
 			x.count(r, row, +1)
@@ -91,9 +96,19 @@ func (t *table) indexOn(columns []int) *index {
 
 func (x *index) prefix(row storage.Row) (key storage.Key) {
 	for _, column := range x.columns {
-		key += keyOf(cell(row, column))
+		value := cell(row, column)
+		if value != nil && slices.Contains(x.lower, column) {
+			value = strings.ToLower(storage.Text(value))
+		}
+		key += keyOf(value)
 	}
 	return key
+}
+
+// constrains reports whether the index is unique, and a row, which may be nil, counts in that.
+func (x *index) constrains(row storage.Row) bool {
+	return x.unique && row != nil && (x.unlessSet == 0 || cell(row, x.unlessSet) == nil) &&
+		!slices.ContainsFunc(x.columns, func(column int) bool { return cell(row, column) == nil })
 }
 
 // count notes that a version of r has come or gone.

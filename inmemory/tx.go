@@ -137,23 +137,27 @@ func (t *tx) undo(mark int) {
 	}
 }
 
-// lock takes the record's lock if that needs no wait, and else returns its holders.
-func (t *tx) lock(r *record, lock storage.Lock) (holders []*tx) {
+// rivals returns the transactions whose locks on a record stand in the way of this one.
+func (t *tx) rivals(r *record, lock storage.Lock) []*tx {
 	switch {
-	case r.owner == t:
-		return nil
-	case r.owner != nil:
+	case r.owner != nil && r.owner != t:
 		return []*tx{r.owner}
-	case lock == storage.Shared:
-		if !slices.Contains(r.sharers, t) {
-			r.sharers = append(r.sharers, t)
-			t.log = append(t.log, step{r, shared})
-		}
+	case r.owner == t || lock == storage.Shared:
 		return nil
 	}
-	if holders = slices.DeleteFunc(slices.Clone(r.sharers), func(other *tx) bool { return other == t }); len(holders) == 0 {
+	return slices.DeleteFunc(slices.Clone(r.sharers), func(other *tx) bool { return other == t })
+}
+
+// lock takes the record's lock if that needs no wait, and else returns its holders.
+func (t *tx) lock(r *record, lock storage.Lock) (holders []*tx) {
+	switch holders = t.rivals(r, lock); {
+	case len(holders) > 0 || r.owner == t:
+	case lock != storage.Shared:
 		r.owner = t
 		t.log = append(t.log, step{r, locked})
+	case !slices.Contains(r.sharers, t):
+		r.sharers = append(r.sharers, t)
+		t.log = append(t.log, step{r, shared})
 	}
 	return holders
 }

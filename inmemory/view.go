@@ -51,9 +51,16 @@ func (s *Store) bind(v *view) error {
 		v.columns = append(v.columns, at)
 	}
 	for _, key := range v.schema.Unique {
-		t.indexOn(v.inTable(key)).unique = true
+		unlessSet := 0
+		if key.Live {
+			unlessSet = v.columns[v.schema.Deleted]
+		}
+		t.indexOn(v.inTable(key.Columns), v.inTable(key.Lower), unlessSet).unique = true
 	}
 	for _, child := range v.schema.Children {
+		if len(child.Link) < t.keyLen {
+			t.indexOn(v.inTable(child.Link), nil, 0).unique = true
+		}
 		cv, err := s.view(child)
 		if err != nil {
 			return err
@@ -89,7 +96,7 @@ func (v *view) snapshot(t *tx, r *record) *storage.Snapshot {
 		s.Row[column] = v.cell(stored, column)
 	}
 	for i, child := range v.children {
-		for r := range child.table.order.within(r.key, "") {
+		for r := range child.table.order.within(keyOf(child.schema.LinkTo(s.Row)...), "") {
 			if found := child.snapshot(t, r); found != nil {
 				s.Children[i] = append(s.Children[i], found)
 			}

@@ -48,8 +48,7 @@ func (v *view) guard(ctx context.Context, t *tx, plan *storage.Plan) (stale []in
 	for i := range roots.Writes {
 		w := &roots.Writes[i]
 		if assigns {
-			w.Next.Row[v.schema.KeyLen-1] = v.nextID()
-			v.schema.PassKeyOn(w.Next)
+			v.assignKey(w.Next)
 		}
 		fits := roots.Fits(w, v.snapshot(t, v.table.records[v.schema.Key(w.Subject())]))
 		if locks {
@@ -64,13 +63,11 @@ func (v *view) guard(ctx context.Context, t *tx, plan *storage.Plan) (stale []in
 	return stale, nil
 }
 
-// nextID never gives an id twice, even after a rollback, as a sequence does not.
-func (v *view) nextID() int64 {
-	for {
-		if v.table.serial++; v.table.records[keyOf(v.table.serial)] == nil {
-			return v.table.serial
-		}
-	}
+// assignKey never gives a number twice, even after a rollback, as a sequence does not.
+func (v *view) assignKey(to *storage.Snapshot) {
+	v.table.serial++
+	to.Row[v.schema.KeyLen-1] = v.table.serial
+	v.schema.PassKeyOn(to)
 }
 
 // lockIfFits locks a root that fits as it stands, and reports whether it still does.
@@ -101,10 +98,18 @@ func (t *tx) write(ctx context.Context, step storage.Step) error {
 	if err != nil {
 		return err
 	}
+	// Children's unique values are checked at the end of the step, so that they can be swapped.
+	var unchecked []*record
+	assigns := len(step.Writes) > 0 && step.Assigns()
 	for i := range step.Writes {
 		w := &step.Writes[i]
 		if step.ChecksOnly(w) {
 			continue
+		}
+		if assigns {
+			v.assignKey(w.Next)
+		} else if n, isInt := w.Subject().Row[v.schema.KeyLen-1].(int64); isInt && v.schema.Serial {
+			v.table.serial = max(v.table.serial, n)
 		}
 		r, err := v.lock(ctx, t, v.schema.Key(w.Subject()), storage.Exclusive)
 		if err != nil {
@@ -118,10 +123,17 @@ func (t *tx) write(ctx context.Context, step storage.Step) error {
 			return fmt.Errorf("%w: rows of %s were changed without their root", domain.ErrConflict, v.table.name)
 		}
 		row := v.next(&step, w, stored)
-		if err := v.checkUnique(ctx, t, r, row); err != nil {
+		if step.Op == storage.Update && v.schema.Link != nil {
+			unchecked = append(unchecked, r)
+		} else if err := v.checkUnique(ctx, t, r, row); err != nil {
 			return err
 		}
 		t.put(r, row)
+	}
+	for _, r := range unchecked {
+		if err := v.checkUnique(ctx, t, r, r.seenBy(t)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -163,12 +175,9 @@ func inUTC(value any) any {
 // checkUnique refuses a row whose unique key another record has. If that is up to
 // an open transaction, it waits to see.
 func (v *view) checkUnique(ctx context.Context, t *tx, r *record, row storage.Row) error {
-	if row == nil {
-		return nil
-	}
 again:
 	for _, x := range v.table.indexes {
-		if !x.unique || slices.ContainsFunc(x.columns, func(column int) bool { return cell(row, column) == nil }) {
+		if !x.constrains(row) {
 			continue
 		}
 		prefix := x.prefix(row)
@@ -182,7 +191,7 @@ again:
 				}
 				goto again
 			}
-			if seen := other.seenBy(t); seen != nil && x.prefix(seen) == prefix {
+			if seen := other.seenBy(t); x.constrains(seen) && x.prefix(seen) == prefix {
 				return &domain.DuplicateError{Constraint: v.table.constraint(x)}
 			}
 		}

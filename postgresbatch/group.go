@@ -6,18 +6,30 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/sqlengine"
+	"github.com/lockstep/lockstep/internal/tenancy"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
 // lanes share statements between one table's single loads, inserts and updates that
 // are made outside transactions. Whatever a shared statement does not settle for a
 // caller, that caller then does alone, and so gets an error of its own.
+// Each tenant has its own, while it has calls.
 type lanes struct {
 	reads  lane[storage.Key, []*storage.Snapshot]
 	writes [2]lane[storage.Write, written] // by Op: Insert and Update
+
+	tenant tenancy.Tenant
+	table  *tableLanes
+	users  int
+}
+
+type tableLanes struct {
+	mu sync.Mutex
+	of map[tenancy.Tenant]*lanes
 }
 
 type (
@@ -31,15 +43,33 @@ type written struct {
 	unsure bool // it may have written the row, unseen
 }
 
-func (s *Store) lanes(schema *storage.Schema) *lanes {
-	return storage.Attached(schema, s, func() *lanes {
-		l := &lanes{}
-		l.reads.init(s.runners, func(ctx context.Context, calls []*readCall) { s.readShared(ctx, schema, calls) })
+// lanes returns those of the context's tenant. [lanes.release] must follow.
+func (s *Store) lanes(ctx context.Context, schema *storage.Schema) *lanes {
+	table := storage.Attached(schema, s, func() *tableLanes { return &tableLanes{of: map[tenancy.Tenant]*lanes{}} })
+	tenant := tenancy.From(ctx)
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	l := table.of[tenant]
+	if l == nil {
+		l = &lanes{tenant: tenant, table: table}
+		l.reads.init(s.runners, func(ctx context.Context, calls []*readCall) { s.readShared(tenancy.With(ctx, tenant), schema, calls) })
 		for op := range l.writes {
-			l.writes[op].init(s.runners, func(ctx context.Context, calls []*writeCall) { s.writeShared(ctx, schema, storage.Op(op), calls) })
+			l.writes[op].init(s.runners, func(ctx context.Context, calls []*writeCall) {
+				s.writeShared(tenancy.With(ctx, tenant), schema, storage.Op(op), calls)
+			})
 		}
-		return l
-	})
+		table.of[tenant] = l
+	}
+	l.users++
+	return l
+}
+
+func (l *lanes) release() {
+	l.table.mu.Lock()
+	defer l.table.mu.Unlock()
+	if l.users--; l.users == 0 && l.tenant.Name != "" {
+		delete(l.table.of, l.tenant)
+	}
 }
 
 // Read implements repository.Store.
@@ -47,7 +77,9 @@ func (s *Store) Read(ctx context.Context, schema *storage.Schema, q storage.Quer
 	if s.runners == nil || !q.IsLoad() {
 		return s.Store.Read(ctx, schema, q)
 	}
-	lane := &s.lanes(schema).reads
+	lanes := s.lanes(ctx, schema)
+	defer lanes.release()
+	lane := &lanes.reads
 	c := lane.join(q.Keys[0])
 	if c == nil {
 		defer lane.leave()
@@ -90,7 +122,9 @@ func (s *Store) Apply(ctx context.Context, plan *storage.Plan) (storage.Result, 
 		return s.Store.Apply(ctx, plan)
 	}
 	roots := plan.Roots()
-	lane := &s.lanes(roots.Schema).writes[roots.Op]
+	lanes := s.lanes(ctx, roots.Schema)
+	defer lanes.release()
+	lane := &lanes.writes[roots.Op]
 	c := lane.join(roots.Writes[0])
 	if c == nil {
 		defer lane.leave()

@@ -10,7 +10,8 @@ import (
 type Change struct {
 	// Path is a column, such as "balance", or goes by way of a child, such as
 	// "lines[sku-1].quantity". There the field's name is in snake case, and a child
-	// without a KeyColumn goes by its index. "lines[sku-1]" is a whole child, which was
+	// without a KeyColumn goes by its index, and an only child by its field alone.
+	// "lines[sku-1]" is a whole child, which was
 	// added or removed, and "lines[sku-1].position" holds the indexes of one that moved.
 	Path string
 	// Old and New are of the field's type, or nil where there is no such state. They
@@ -28,7 +29,7 @@ func (r *WriteRepository[T]) Changes(a *T) ([]Change, error) {
 	state := r.stateOf(a)
 	d := mapper.Draft{Base: r.snapshotOf(state)}
 	if d.Base == nil {
-		d.Base, d.Blind = r.mapper.Blank("", state.Version()), true
+		d.Base, d.Blind = r.mapper.Blank(nil, state.Version()), true
 	}
 	var found []mapper.Change
 	err := r.mapper.Encode(r.via.record(a), &d)

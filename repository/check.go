@@ -36,14 +36,14 @@ func (r *WriteRepository[T]) Check(ctx context.Context) (err error) {
 	ctx, call := r.start(ctx, "Check", 0)
 	defer call.End(ctx, &err)
 	var all []Mismatch
-	for _, schema := range append([]*storage.Schema{r.schema}, r.schema.Children...) {
+	for _, schema := range r.schema.Tree() {
 		live, err := r.store.Inspect(ctx, schema)
 		if err != nil {
 			return err
 		}
 		if live != nil {
 			c := checker{schema: schema, live: live}
-			all = append(all, c.run(r.key)...)
+			all = append(all, c.run(r.keys.parts[r.schema.KeyLen-1].kind)...)
 		}
 	}
 	if len(all) > 0 {
@@ -102,7 +102,7 @@ func (c *checker) checkColumn(i int, name string, key KeyKind) {
 		c.report(`add it, correct its name in the mapping, or tag the field db:"-"`, "column %s is missing", name)
 	case isVersion && c.live.Columns[at].Nullable && !c.live.IsView:
 		c.report("fill it with 0 and make it NOT NULL", "the version column %s is nullable", name)
-	case c.schema.Version > 0 && i == 0:
+	case c.schema.Version > 0 && i == c.schema.KeyLen-1:
 		c.checkID(c.live.Columns[at], key)
 	}
 }
@@ -135,7 +135,7 @@ func (c *checker) checkKeys() {
 		same := func(key []int) bool {
 			return slices.Equal(slices.Sorted(slices.Values(key)), slices.Sorted(slices.Values(columns)))
 		}
-		at := slices.IndexFunc(c.schema.Unique, same)
+		at := slices.IndexFunc(c.schema.Unique, func(key storage.UniqueKey) bool { return same(key.Columns) })
 		if at >= 0 {
 			inUse[at] = true
 		}
@@ -155,7 +155,7 @@ func (c *checker) checkKeys() {
 	for i, key := range c.schema.Unique {
 		if !inUse[i] {
 			c.report("create the index, or take the key out of Unique", "the table lacks the unique key on (%s)",
-				strings.Join(c.schema.Names(key), ", "))
+				strings.Join(c.schema.Names(key.Columns), ", "))
 		}
 	}
 }

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/internal/tenancy"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/internal/hotkey"
 	"github.com/lockstep/lockstep/repository/internal/mapper"
@@ -48,28 +48,30 @@ func (r *WriteRepository[T]) updateCombined(ctx context.Context, call observe.Ca
 // tryCombined decides on an object of the call's own, so a failure leaves no trace.
 func (r *WriteRepository[T]) tryCombined(ctx context.Context, call observe.Call, attempt *txn.Attempt, key storage.Key, decide func(*T) error) (*T, error) {
 	d := &decision[T]{ctx: ctx}
-	err := r.queues.Combine(ctx, key, hotkey.Call[*decision[T]]{
+	err := r.queues.Combine(ctx, queueKey(ctx, key), hotkey.Call[*decision[T]]{
 		Load: func(ctx context.Context) (*storage.Snapshot, error) { return r.load(ctx, key, storage.NoLock) },
 		Decide: func(latest *storage.Snapshot) (*storage.Snapshot, *decision[T], error) {
-			a, err := r.restore(latest)
+			a, err := r.buildLive(latest)
 			if err != nil {
 				return nil, nil, err
 			}
 			if err := r.decide(a, decide); err != nil {
 				return nil, nil, final(ctx, attempt, err)
 			}
-			changes, err := r.prepare(ctx, storage.Update, []*T{a})
+			changes, err := r.prepare(ctx, writing{op: storage.Update}, []*T{a})
 			if err != nil {
 				return nil, nil, err
 			}
-			d.change = changes[0]
+			if d.change = changes[0]; d.AwaitsKeys() { // the next call could not load such a state
+				return nil, nil, hotkey.ErrGoAlone
+			}
 			return d.Next, d, nil
 		},
 		Write:  r.writeCombined,
-		Waited: func(since time.Time) { call.Queued(ctx, key.String(), since) },
+		Waited: r.reportWait(ctx, call, key),
 	})
 	if errors.Is(err, errGroupStale) {
-		stale := r.conflict(d.state)
+		stale := r.conflict(&d.identity)
 		call.Guarded(ctx, 1, stale)
 		return nil, stale
 	}
@@ -89,6 +91,7 @@ func (r *WriteRepository[T]) tryCombined(ctx context.Context, call observe.Call,
 // writeCombined writes the last state over the one that was loaded, and gives each
 // decision what was stored for it.
 func (r *WriteRepository[T]) writeCombined(ctx context.Context, loaded, last *storage.Snapshot, decisions []*decision[T], shared bool) error {
+	ctx = tenancy.With(ctx, tenancy.From(decisions[0].ctx))
 	apply := func(ctx context.Context) error {
 		// A call that was left behind may still be reading the last state.
 		result, err := r.store.Apply(ctx, r.mapper.Plan(storage.Update, []*mapper.Draft{{Base: loaded, Next: last.Clone()}}))
@@ -123,7 +126,7 @@ func (r *WriteRepository[T]) asStored(state, last, stored *storage.Snapshot) *st
 	}
 	row := slices.Clone(state.Row)
 	for i := range row {
-		if r.schema.Columns[i].Access == storage.Writable && storage.Equal(row[i], last.Row[i]) {
+		if i > version && r.schema.Columns[i].Access == storage.Writable && storage.Equal(row[i], last.Row[i]) {
 			row[i] = stored.Row[i]
 		}
 	}

@@ -9,9 +9,11 @@ import (
 
 // Event is a domain event that an aggregate recorded on its Root.
 type Event struct {
-	// Aggregate is the type's name, such as "bank.Account".
+	// Aggregate is the mapping's Name, such as "bank.Account".
 	Aggregate string
 	ID        string
+	// Tenant says whose the aggregate is, if its mapping has a Tenant.
+	Tenant string
 	// Version is the one that the save gave the aggregate. For a delete it is
 	// one more than its last.
 	Version int64
@@ -24,7 +26,7 @@ type Event struct {
 // and an error undoes the write. Leave anything outside the database to
 // unitofwork.AfterCommit.
 //
-// The events of a batch come in one call: by id, and then oldest first.
+// The events of a batch come in one call: by tenant and id, and then oldest first.
 type Sink func(ctx context.Context, events []Event) error
 
 func hasEvents[T any](c *change[T]) bool { return len(c.events) > 0 }
@@ -33,12 +35,18 @@ func hasEvents[T any](c *change[T]) bool { return len(c.events) > 0 }
 func (r *WriteRepository[T]) emit(ctx context.Context, op storage.Op, changes []*change[T]) error {
 	var events []Event
 	for _, c := range changes {
-		version, _ := storage.Int(c.stored.Row[r.schema.Version])
-		if op == storage.Delete {
-			version++
+		if !hasEvents(c) {
+			continue
 		}
-		for _, data := range c.events {
-			events = append(events, Event{Aggregate: r.name, ID: r.schema.Key(c.stored).String(), Version: version, Data: data})
+		e := Event{Aggregate: r.name, ID: r.keys.id(c.stored.Row)}
+		if e.Version, _ = storage.Int(c.stored.Row[r.schema.Version]); op == storage.Delete && !r.isSoft(op) {
+			e.Version++
+		}
+		if r.schema.HasTenant {
+			e.Tenant = storage.Text(c.stored.Row[0])
+		}
+		for _, e.Data = range c.events {
+			events = append(events, e)
 		}
 	}
 	if len(events) == 0 {

@@ -117,7 +117,7 @@ func ExampleSink() {
 	check(accounts.Save(ctx, a))
 	fmt.Println(len(a.Events()), "left")
 	// Output:
-	// [{Aggregate:repository_test.Account ID:1 Version:2 Data:{Amount:800}}]
+	// [{Aggregate:repository_test.Account ID:1 Tenant: Version:2 Data:{Amount:800}}]
 	// 0 left
 }
 

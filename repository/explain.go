@@ -3,7 +3,6 @@ package repository
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/repository/internal/mapper"
@@ -12,7 +11,7 @@ import (
 
 // Explanation says how the stored aggregate stands to one that met a conflict.
 type Explanation[T any] struct {
-	// Gone says that there is no row, or none that this role may see.
+	// Gone says that there is no row, or none that this role may see, or that it is soft-deleted.
 	Gone bool
 	// Suppressed says that the stored aggregate is still the one that we loaded, and
 	// that no deadlock or the like ended our write. So no other writer caused the conflict:
@@ -32,28 +31,24 @@ type Explanation[T any] struct {
 func (r *WriteRepository[T]) Explain(ctx context.Context, a *T) (_ *Explanation[T], err error) {
 	ctx, call := r.start(ctx, "Explain", 1)
 	defer call.End(ctx, &err)
-	if a == nil {
-		return nil, fmt.Errorf("cannot explain a nil *%s", r.name)
-	}
-	state := r.stateOf(a)
-	key, err := r.key.keyOf(state.ID())
+	who, err := r.identifyOne(ctx, "explain", a)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := r.load(ctx, key, storage.NoLock)
-	if errors.Is(err, domain.ErrNotFound) {
+	stored, err := r.load(ctx, who.key, storage.NoLock)
+	if errors.Is(err, domain.ErrNotFound) || err == nil && r.schema.IsDeleted(stored) && !r.isCurrent(who, stored) {
 		return &Explanation[T]{Gone: true, Version: domain.UnknownVersion}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	e := &Explanation[T]{Suppressed: state.IsStored() && !state.Origin().Aborted && r.isCurrent(state, stored)}
-	if e.Stored, err = r.restore(stored); err != nil {
+	e := &Explanation[T]{Suppressed: who.root.IsStored() && !who.root.Origin().Aborted && r.isCurrent(who, stored)}
+	if e.Stored, err = r.build(stored); err != nil {
 		return nil, err
 	}
 	ours := mapper.Draft{Base: stored}
 	if err := r.mapper.Encode(r.via.record(a), &ours); err != nil {
-		return nil, r.describe("explain", state.ID(), err)
+		return nil, r.describe("explain", who.root.ID(), err)
 	}
 	e.Version, e.Columns = r.stateOf(e.Stored).Version(), r.mapper.Differences(&ours)
 	return e, nil

@@ -16,7 +16,7 @@ import (
 func (r *WriteRepository[T]) FindByID(ctx context.Context, id domain.ID[T]) (_ *T, err error) {
 	ctx, call := r.start(ctx, "FindByID", 1)
 	defer call.End(ctx, &err)
-	key, err := r.keyOf(id)
+	key, err := r.keyOf(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -28,35 +28,12 @@ func (r *WriteRepository[T]) FindByID(ctx context.Context, id domain.ID[T]) (_ *
 func (r *WriteRepository[T]) FindByIDs(ctx context.Context, ids []domain.ID[T]) (_ []*T, err error) {
 	ctx, call := r.start(ctx, "FindByIDs", len(ids))
 	defer call.End(ctx, &err)
-	keys, err := r.keysOf(ids)
+	keys, err := r.keysOf(ctx, ids, anyNumber)
 	if err != nil {
 		return nil, err
 	}
 	found, err := r.findAll(ctx, keys, storage.NoLock)
 	return slices.DeleteFunc(found, func(a *T) bool { return a == nil }), err
-}
-
-// keyOf returns the key that a find looks for.
-func (r *WriteRepository[T]) keyOf(id domain.ID[T]) (storage.Key, error) {
-	key, err := r.key.keyOf(string(id))
-	if err != nil {
-		return "", fmt.Errorf("%w: no id of the mapping's Key kind reads like that", r.notFound(string(id)))
-	}
-	return key, nil
-}
-
-// keysOf returns the keys of those ids that can exist.
-func (r *WriteRepository[T]) keysOf(ids []domain.ID[T]) ([]storage.Key, error) {
-	if err := checkSize(len(ids)); err != nil {
-		return nil, err
-	}
-	keys := make([]storage.Key, 0, len(ids))
-	for _, id := range ids {
-		if key, err := r.key.keyOf(string(id)); err == nil {
-			keys = append(keys, key)
-		}
-	}
-	return keys, nil
 }
 
 // inOrder returns each key once, in the order in which rows are locked.
@@ -75,10 +52,10 @@ func (r *WriteRepository[T]) find(ctx context.Context, key storage.Key, lock sto
 	if err != nil {
 		return nil, err
 	}
-	return r.restore(stored)
+	return r.buildLive(stored)
 }
 
-// load returns the stored state of the aggregate with a key.
+// load returns the stored state of the aggregate with a key, even if it is soft-deleted.
 func (r *WriteRepository[T]) load(ctx context.Context, key storage.Key, lock storage.Lock) (*storage.Snapshot, error) {
 	found, err := r.store.Read(ctx, r.schema, storage.Query{Keys: []storage.Key{key}, Lock: lock})
 	if err != nil {
@@ -86,11 +63,11 @@ func (r *WriteRepository[T]) load(ctx context.Context, key storage.Key, lock sto
 	}
 	for _, stored := range found {
 		// A collation may take another spelling for the same id.
-		if r.key != TextKey || r.schema.Key(stored) == key {
+		if r.schema.KeyLen == 1 && r.keys.parts[0].kind != TextKey || r.schema.Key(stored) == key {
 			return stored, nil
 		}
 	}
-	return nil, r.notFound(key.String())
+	return nil, r.notFound(r.idOf(key))
 }
 
 // findAll returns the aggregate of each key, and nil for one that is missing or
@@ -101,8 +78,8 @@ func (r *WriteRepository[T]) findAll(ctx context.Context, keys []storage.Key, lo
 		return nil, err
 	}
 	byKey := make(map[storage.Key]*T, len(stored))
-	for _, s := range stored {
-		if byKey[r.schema.Key(s)], err = r.restore(s); err != nil {
+	for _, s := range slices.DeleteFunc(stored, r.schema.IsDeleted) {
+		if byKey[r.schema.Key(s)], err = r.build(s); err != nil {
 			return nil, err
 		}
 	}
@@ -119,17 +96,29 @@ func (r *WriteRepository[T]) findWhere(ctx context.Context, q storage.Query) ([]
 	if err != nil {
 		return nil, err
 	}
-	found := make([]*T, len(stored))
+	return r.buildAll(stored)
+}
+
+func (r *WriteRepository[T]) buildAll(stored []*storage.Snapshot) (found []*T, err error) {
+	found = make([]*T, len(stored))
 	for i, s := range stored {
-		if found[i], err = r.restore(s); err != nil {
+		if found[i], err = r.build(s); err != nil {
 			return nil, err
 		}
 	}
 	return found, nil
 }
 
-// restore builds an aggregate that remembers the snapshot.
-func (r *WriteRepository[T]) restore(from *storage.Snapshot) (*T, error) {
+// buildLive is build for an aggregate that must not be soft-deleted.
+func (r *WriteRepository[T]) buildLive(from *storage.Snapshot) (*T, error) {
+	if r.schema.IsDeleted(from) {
+		return nil, r.notFound(r.keys.id(from.Row))
+	}
+	return r.build(from)
+}
+
+// build returns an aggregate that remembers the snapshot.
+func (r *WriteRepository[T]) build(from *storage.Snapshot) (*T, error) {
 	state, err := r.stateFor(from)
 	if err != nil {
 		return nil, fmt.Errorf("load %s: %w", r.name, err)
@@ -144,7 +133,7 @@ func (r *WriteRepository[T]) restore(from *storage.Snapshot) (*T, error) {
 
 // stateFor returns the Root of an aggregate that is stored so.
 func (r *WriteRepository[T]) stateFor(stored *storage.Snapshot) (rootstate.State, error) {
-	id, err := r.key.stored(stored.Row[0])
+	id, err := r.keys.storedID(stored.Row)
 	if err != nil {
 		return rootstate.State{}, err
 	}
@@ -154,21 +143,4 @@ func (r *WriteRepository[T]) stateFor(stored *storage.Snapshot) (rootstate.State
 			r.schema.Columns[r.schema.Version].Name, id)
 	}
 	return rootstate.Stored(id, version, rootstate.Origin{Schema: r.schema, Snapshot: stored}), nil
-}
-
-// snapshotOf returns what an aggregate was loaded from or saved as, or nil if this
-// mapping has no use for it.
-func (r *WriteRepository[T]) snapshotOf(state *rootstate.State) *storage.Snapshot {
-	if origin := state.Origin(); r.mapper.Reads(origin.Schema) {
-		return origin.Snapshot
-	}
-	return nil
-}
-
-// isCurrent reports whether an aggregate would pass the guard.
-func (r *WriteRepository[T]) isCurrent(state *rootstate.State, stored *storage.Snapshot) bool {
-	if base := r.snapshotOf(state); base != nil {
-		return r.schema.Same(base, stored)
-	}
-	return stored.Row[r.schema.Version] == state.Version()
 }

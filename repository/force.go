@@ -12,22 +12,24 @@ import (
 
 // ForceUpsert inserts the aggregates or overwrites them, whatever version is
 // stored, all or none. It is for imports, where the last write may win. It still
-// raises each version, so that anyone who holds the old state gets a conflict.
+// raises each version, so that anyone who holds the old state gets a conflict. It brings
+// back one that is soft-deleted.
 func (r *WriteRepository[T]) ForceUpsert(ctx context.Context, as []*T) error {
 	return r.batch(ctx, "ForceUpsert", storage.Upsert, as)
 }
 
 // ForceDelete deletes the aggregates with these ids and their children, whatever
-// version is stored, all or none. It returns how many there were.
+// version is stored, all or none. It returns how many there were. It removes the rows
+// even with Mapping.SoftDelete, those that are soft-deleted included.
 func (r *WriteRepository[T]) ForceDelete(ctx context.Context, ids []domain.ID[T]) (deleted int, err error) {
 	ctx, call := r.start(ctx, "ForceDelete", len(ids))
 	defer call.End(ctx, &err)
-	keys, err := r.keysOf(ids)
+	keys, err := r.keysOf(ctx, ids, atMostOne)
 	if err != nil {
 		return 0, err
 	}
 	err = r.store.Atomic(ctx, func(ctx context.Context) error {
-		blind := len(r.schema.Children) == 0
+		blind := len(r.schema.Children) == 0 && r.schema.Deleted == 0
 		found, err := r.store.Read(ctx, r.schema, storage.Query{Keys: inOrder(keys), Lock: storage.Exclusive, VersionsOnly: blind})
 		if err != nil {
 			return err
@@ -37,7 +39,7 @@ func (r *WriteRepository[T]) ForceDelete(ctx context.Context, ids []domain.ID[T]
 		for _, key := range inOrder(keys) {
 			if stored := byKey[key]; stored != nil {
 				if _, err := r.stateFor(stored); err != nil {
-					return r.describe("delete", key.String(), err)
+					return r.describe("delete", r.idOf(key), err)
 				}
 				drafts = append(drafts, &mapper.Draft{Base: stored, Blind: blind})
 			}
@@ -47,8 +49,9 @@ func (r *WriteRepository[T]) ForceDelete(ctx context.Context, ids []domain.ID[T]
 		}
 		result, err := r.store.Apply(ctx, r.mapper.Plan(storage.Delete, drafts))
 		if err == nil && len(result.Stale) > 0 { // a trigger or a row policy kept the row
-			state, _ := r.stateFor(drafts[result.Stale[0]].Base)
-			return r.conflict(&state)
+			kept := drafts[result.Stale[0]].Base
+			state, _ := r.stateFor(kept)
+			return r.conflict(&identity{root: &state, key: r.schema.Key(kept)})
 		}
 		return err
 	})
@@ -69,11 +72,12 @@ func (r *WriteRepository[T]) upsertWithChildren(ctx context.Context, changes []*
 	}
 	drafts := make([]*mapper.Draft, len(changes))
 	for i, c := range changes {
-		drafts[i] = &mapper.Draft{Base: roots.Stored[i], Blind: true}
-		if err := r.mapper.Encode(c.record, drafts[i]); err != nil {
-			return roots, r.describe("write", c.state.ID(), err)
+		c.Base = roots.Stored[i]
+		if err := r.mapper.Encode(c.record, &c.Draft); err != nil {
+			return roots, r.describe("write", c.root.ID(), err)
 		}
-		drafts[i].Next.Row, drafts[i].Blind = slices.Clone(roots.Stored[i].Row), false
+		c.Next.Row = slices.Clone(c.Base.Row)
+		drafts[i] = &mapper.Draft{Base: c.Base, Next: c.Next}
 	}
 	if plan = r.mapper.Plan(storage.Update, drafts); len(plan.Steps) == 1 {
 		return roots, nil

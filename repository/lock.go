@@ -3,7 +3,6 @@ package repository
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/txn"
@@ -32,7 +31,7 @@ func (r *WriteRepository[T]) findLocked(ctx context.Context, id domain.ID[T], lo
 	if txn.From(ctx) == nil {
 		return nil, errNoUnit
 	}
-	key, err := r.keyOf(id)
+	key, err := r.keyOf(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -40,10 +39,27 @@ func (r *WriteRepository[T]) findLocked(ctx context.Context, id domain.ID[T], lo
 	if lock != storage.ExclusiveOrSkip || !errors.Is(err, domain.ErrNotFound) {
 		return a, err
 	}
-	if _, err := r.load(ctx, key, storage.NoLock); err != nil {
+	if _, err := r.find(ctx, key, storage.NoLock); err != nil {
 		return nil, err
 	}
 	return nil, r.describe("lock", string(id), domain.ErrLocked)
+}
+
+// Claim locks and returns aggregates that the query finds, until the unit of work ends. It passes
+// over those that are locked, so that several workers can share what is due. Outside a unit of
+// work it is an error. On SQLite, which has one lock for all, it waits for that.
+func (r *WriteRepository[T]) Claim(ctx context.Context, query Query) (_ []*T, err error) {
+	ctx, call := r.start(ctx, "Claim", 0)
+	defer call.End(ctx, &err)
+	if txn.From(ctx) == nil {
+		return nil, errNoUnit
+	}
+	q, err := r.pageQuery(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	q.Lock = storage.ExclusiveOrSkip
+	return r.findWhere(ctx, q)
 }
 
 // Verify keeps an aggregate that was only read as it is until the unit of
@@ -56,30 +72,26 @@ func (r *WriteRepository[T]) Verify(ctx context.Context, a *T) (err error) {
 	if txn.From(ctx) == nil {
 		return errNoUnit
 	}
-	if a == nil {
-		return fmt.Errorf("cannot verify a nil *%s", r.name)
-	}
-	state := r.stateOf(a)
-	if !state.IsStored() {
-		return r.describe("verify", state.ID(), errNeverSaved)
-	}
-	key, err := r.key.keyOf(state.ID())
+	who, err := r.identifyOne(ctx, "verify", a)
 	if err != nil {
 		return err
 	}
-	stored, err := r.load(ctx, key, storage.Shared)
+	if !who.root.IsStored() {
+		return r.describe("verify", who.root.ID(), errNeverSaved)
+	}
+	stored, err := r.load(ctx, who.key, storage.Shared)
 	if err != nil && !errors.Is(err, domain.ErrNotFound) {
 		return err
 	}
-	if stored != nil && r.isCurrent(state, stored) {
+	if stored != nil && r.isCurrent(who, stored) {
 		call.Guarded(ctx, 1)
 		return nil
 	}
-	stale := r.conflict(state)
+	stale := r.conflict(who)
 	if stored != nil {
 		now, err := r.stateFor(stored)
 		if err != nil {
-			return r.describe("verify", state.ID(), err)
+			return r.describe("verify", who.root.ID(), err)
 		}
 		stale.Actual = now.Version()
 	}

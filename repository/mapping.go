@@ -7,6 +7,7 @@ import (
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/rootstate"
+	"github.com/lockstep/lockstep/repository/internal/codec"
 	"github.com/lockstep/lockstep/repository/internal/mapper"
 )
 
@@ -15,15 +16,29 @@ import (
 type Mapping[T any] struct {
 	// Table is "accounts" or, with a schema, "billing.accounts".
 	Table string
-	// IDColumn defaults to "id". It must be unique.
+	// Name stands for the type in errors, events and the names of streams. It defaults to
+	// the Go type's, such as "bank.Account". Set it, so that those outlast a renaming.
+	Name string
+	// IDColumn defaults to "id". It must be unique, within a tenant. It may have a field.
 	IDColumn string
-	// VersionColumn defaults to "lock_version". It is an integer, NOT NULL.
+	// VersionColumn defaults to "lock_version". It is an integer, NOT NULL, and may have a field.
 	VersionColumn string
 	// Key is the kind of id. The default is [UUIDKey].
 	Key KeyKind
-	// Unique lists the table's other unique keys, so that the in-memory store
-	// enforces them too.
+	// KeyColumns, in place of IDColumn and Key, names a key of several columns, each of
+	// which has a field. Its ids are those of domain.CompositeID.
+	KeyColumns []string
+	// Tenant names the column that says whose a row is, in the children's tables too. Each
+	// call then needs [WithTenant] or [AllTenants]. The column may have a field.
+	Tenant string
+	// SoftDelete names a nullable time column, which a delete sets instead of removing
+	// the row. See [WithDeleted] and [WriteRepository.Restore]. It may have a field.
+	SoftDelete string
+	// Unique lists the table's other unique keys, so that the in-memory store enforces
+	// them too. A part is a column, or a call such as "lower(email)". The tenant is a part of each.
 	Unique [][]string
+	// UniqueLive lists those that hold only among rows that are not soft-deleted.
+	UniqueLive [][]string
 	// State maps private fields; see [Via]. By default T's own db tags count.
 	State State[T]
 	// Children lists the collections that have tables of their own.
@@ -44,7 +59,13 @@ func (r *WriteRepository[T]) bind(store Store, m Mapping[T]) (err error) {
 	if m.Key < UUIDKey || m.Key > SerialKey {
 		return fmt.Errorf("unknown Key %d: use UUIDKey, TextKey, IntegerKey or SerialKey", m.Key)
 	}
-	r.key, r.via, r.beforeSave = m.Key, m.State, m.BeforeSave
+	if len(m.KeyColumns) > 0 && (m.Key != UUIDKey || m.IDColumn != "") {
+		return errors.New("it has KeyColumns, whose fields give the kinds of their values: remove Key and IDColumn")
+	}
+	if err := codec.CheckText(m.Name); err != nil {
+		return fmt.Errorf("its Name: %w", err)
+	}
+	r.via, r.beforeSave = m.State, m.BeforeSave
 	if r.via.row != nil {
 		if r.via.to == nil {
 			return errors.New("a function given to Via is nil")
@@ -53,18 +74,18 @@ func (r *WriteRepository[T]) bind(store Store, m Mapping[T]) (err error) {
 	}
 	spec := mapper.Spec{
 		Table: m.Table, IDColumn: m.IDColumn, VersionColumn: m.VersionColumn,
-		IDKind: m.Key.kind(), Serial: m.Key == SerialKey, Unique: m.Unique, Root: root,
+		KeyColumns: m.KeyColumns, Tenant: m.Tenant, SoftDelete: m.SoftDelete,
+		IDKind: m.Key.kind(), IsUUID: m.Key == UUIDKey, Serial: m.Key == SerialKey, Unique: m.Unique, UniqueLive: m.UniqueLive,
+		Children: childSpecs(m.Children, MaxDepth), Root: root,
 	}
 	if spec.Types, err = typesOf(m.Types); err != nil {
 		return err
-	}
-	for _, child := range m.Children {
-		spec.Children = append(spec.Children, mapper.Child(child))
 	}
 	if r.mapper, err = mapper.New(record, spec); err != nil {
 		return err
 	}
 	r.schema = r.mapper.Schema
+	r.keys = newKeyLayout(r.schema, m.Key, len(m.KeyColumns) > 0)
 	return store.Open(r.schema)
 }
 

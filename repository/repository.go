@@ -1,9 +1,12 @@
 package repository
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
+	"strings"
+	"sync/atomic"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -59,7 +62,7 @@ type WriteRepository[T any] struct {
 	mapper     *mapper.Mapper
 	schema     *storage.Schema
 	root       []int
-	key        KeyKind
+	keys       *keyLayout
 	via        State[T]
 	beforeSave func(*T)
 
@@ -67,6 +70,7 @@ type WriteRepository[T any] struct {
 	combine, skipUnchanged bool
 	sink                   Sink
 	hooks                  monitor.Hooks
+	liveKeys               atomic.Pointer[keyLayout] // see keyspace
 	queues                 hotkey.Queues[*decision[T]]
 }
 
@@ -78,7 +82,8 @@ func New[T any, P domain.Aggregate[T]](store Store, m Mapping[T], cfg *Config) (
 	if cfg == nil {
 		cfg = &Config{}
 	}
-	r := &WriteRepository[T]{name: reflect.TypeFor[T]().String(), combine: cfg.Combine, skipUnchanged: cfg.SkipUnchanged, sink: cfg.Sink, hooks: cfg.Hooks}
+	r := &WriteRepository[T]{combine: cfg.Combine, skipUnchanged: cfg.SkipUnchanged, sink: cfg.Sink, hooks: cfg.Hooks}
+	r.name = cmp.Or(strings.TrimSpace(m.Name), reflect.TypeFor[T]().String())
 	source, err := txn.SourceOf(store)
 	if err == nil {
 		r.store, r.system = txn.NewStore(source, store), store.Database().System
@@ -92,6 +97,9 @@ func New[T any, P domain.Aggregate[T]](store Store, m Mapping[T], cfg *Config) (
 	}
 	return r, nil
 }
+
+// Schema describes the mapping's tables, for package migrations. It must not be changed.
+func (r *WriteRepository[T]) Schema() *storage.Schema { return r.schema }
 
 // start begins a public call on size aggregates.
 func (r *WriteRepository[T]) start(ctx context.Context, name string, size int) (context.Context, observe.Call) {

@@ -74,15 +74,6 @@ func TestEveryFieldThatWouldLoseDataIsNamedAtOnce(t *testing.T) {
 	require.Regexp(t, `Price .*add UnmarshalJSON\n.*Stamp .*drops its other fields.*\n.*Title has no db tag`, err)
 }
 
-func TestAFieldForTheIDIsToldToGo(t *testing.T) {
-	type legacy struct {
-		domain.Root[legacy]
-		Key int64 `db:"id"`
-	}
-	_, err := repository.New(inmemory.New(), repository.Mapping[legacy]{Table: "legacy"}, nil)
-	require.ErrorContains(t, err, "remove field legacy.Key and call ID()")
-}
-
 func TestCombineDoesNotWaitForADecisionThatWaitsForAnEarlierCall(t *testing.T) {
 	store, _ := bank()
 	accounts := must(repository.New(store, repository.Mapping[Account]{Table: "accounts", Key: repository.SerialKey}, &repository.Config{Combine: true}))

@@ -18,18 +18,19 @@ import (
 func (r *WriteRepository[T]) Save(ctx context.Context, a *T) (err error) {
 	ctx, call := r.start(ctx, "Save", 1)
 	defer call.End(ctx, &err)
-	if a != nil && !r.stateOf(a).IsStored() {
-		return r.writeOne(ctx, call, storage.Insert, a)
+	if a != nil && !r.isStored(a) {
+		return r.writeOne(ctx, call, writing{op: storage.Insert}, a)
 	}
-	return r.writeOne(ctx, call, storage.Update, a)
+	return r.writeOne(ctx, call, writing{op: storage.Update}, a)
 }
 
 // Delete removes the aggregate and its children, with the same guard as
 // [WriteRepository.Save]. Saving it afterwards is a conflict, not an insert.
+// With Mapping.SoftDelete it only sets that time, and raises the version.
 func (r *WriteRepository[T]) Delete(ctx context.Context, a *T) (err error) {
 	ctx, call := r.start(ctx, "Delete", 1)
 	defer call.End(ctx, &err)
-	return r.writeOne(ctx, call, storage.Delete, a)
+	return r.writeOne(ctx, call, writing{op: storage.Delete}, a)
 }
 
 // BatchInsert inserts all the new aggregates or none. A *domain.BatchError names
@@ -68,10 +69,10 @@ func (r *WriteRepository[T]) batch(ctx context.Context, name string, op storage.
 	return r.writeAll(ctx, call, op, as)
 }
 
-func (r *WriteRepository[T]) writeOne(ctx context.Context, call observe.Call, op storage.Op, a *T) error {
-	stale, err := r.write(ctx, call, writing{op: op}, []*T{a})
+func (r *WriteRepository[T]) writeOne(ctx context.Context, call observe.Call, w writing, a *T) error {
+	stale, err := r.write(ctx, call, w, []*T{a})
 	if len(stale) > 0 {
-		return r.conflict(stale[0].state)
+		return r.conflict(&stale[0].identity)
 	}
 	return err
 }

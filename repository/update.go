@@ -3,8 +3,7 @@ package repository
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
+	"fmt"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/observe"
@@ -31,7 +30,7 @@ func (r *WriteRepository[T]) Update(ctx context.Context, id domain.ID[T], decide
 	if decide == nil {
 		return nil, errNoDecide
 	}
-	key, err := r.keyOf(id)
+	key, err := r.keyOf(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -42,15 +41,12 @@ func (r *WriteRepository[T]) Update(ctx context.Context, id domain.ID[T], decide
 		if err := r.decide(a, decide); err != nil {
 			return final(ctx, attempt, err)
 		}
-		return r.writeOne(ctx, call, storage.Update, a)
+		return r.writeOne(ctx, call, writing{op: storage.Update}, a)
 	}}
-	switch {
-	case txn.From(ctx) != nil:
-		err = r.retry(ctx, call, u)
-	case r.combine:
+	if r.combine && txn.From(ctx) == nil {
 		err = r.updateCombined(ctx, call, u, decide, &a)
-	default:
-		err = r.inTurn(ctx, call, key, func() error { return r.retry(ctx, call, u) })
+	} else {
+		err = r.retryInTurn(ctx, call, u)
 	}
 	if err != nil {
 		return nil, err
@@ -58,56 +54,78 @@ func (r *WriteRepository[T]) Update(ctx context.Context, id domain.ID[T], decide
 	return a, nil
 }
 
-// An update is a call that may load and decide again.
-type update struct {
-	keys []storage.Key // in order
-	// try is one round of load, decide and save. Its attempt may be nil.
-	try func(ctx context.Context, attempt *txn.Attempt, lock storage.Lock) error
-}
-
-// final returns an error that neither the call nor anything around it retries.
-func final(ctx context.Context, attempt *txn.Attempt, err error) error {
-	return attempt.Final(txn.Around(ctx).Final(err))
-}
-
-func (r *WriteRepository[T]) retry(ctx context.Context, call observe.Call, u update) error {
-	scope := txn.From(ctx)
-	if scope != nil && !scope.IsJoined() {
-		return u.try(ctx, nil, storage.NoLock)
+// UpdateOrCreate is [WriteRepository.Update] for an aggregate that may not exist yet. If it
+// does not, decide gets what create returns, which has that id or a zero Root. Of any number
+// of racing callers one inserts it, and the others decide again on what was stored.
+//
+// An id that is soft-deleted is taken, and gives domain.ErrNotFound.
+func (r *WriteRepository[T]) UpdateOrCreate(ctx context.Context, id domain.ID[T], create func(domain.ID[T]) (*T, error), decide func(*T) error) (a *T, err error) {
+	ctx, call := r.start(ctx, "UpdateOrCreate", 1)
+	defer call.End(ctx, &err)
+	if create == nil || decide == nil {
+		return nil, errors.New("the create or the decide function is nil")
 	}
-	return r.policy.Retry(ctx, call, func(attempt *txn.Attempt) error {
-		if scope == nil {
-			return r.tryAlone(ctx, attempt, u)
-		}
-		lock := storage.Exclusive
-		if attempt.Number == 1 {
-			lock = storage.NoLock
-		}
-		err := u.try(ctx, attempt, lock)
-		if scope.Err() != nil { // as after a deadlock
-			return attempt.Final(err)
-		}
-		return err
-	})
-}
-
-// tryAlone makes a try outside any unit of work.
-func (r *WriteRepository[T]) tryAlone(ctx context.Context, attempt *txn.Attempt, u update) error {
-	err := attempt.RunAlone(ctx, r.store, func(ctx context.Context) error { return u.try(ctx, attempt, storage.NoLock) })
+	key, err := r.keyToCreate(ctx, id)
 	if err != nil {
-		attempt.Claim(r.schema.Name, u.keys)
+		return nil, err
 	}
-	return err
+	err = r.retryInTurn(ctx, call, update{keys: []storage.Key{key}, try: func(ctx context.Context, attempt *txn.Attempt, lock storage.Lock) error {
+		w := writing{op: storage.Update}
+		stored, err := r.load(ctx, key, lock)
+		switch {
+		case errors.Is(err, domain.ErrNotFound):
+			w.op = storage.Insert
+			a, err = r.create(ctx, key, create)
+			err = final(ctx, attempt, err)
+		case err != nil:
+		case r.schema.IsDeleted(stored):
+			err = fmt.Errorf("%w: it is deleted, and its id stays taken: use Restore", r.notFound(string(id)))
+		default:
+			a, err = r.build(stored)
+		}
+		if err != nil {
+			return err
+		}
+		if err := r.decide(a, decide); err != nil {
+			return final(ctx, attempt, err)
+		}
+		return r.writeOne(ctx, call, w, a)
+	}})
+	if err != nil {
+		return nil, err
+	}
+	return a, nil
 }
 
-// inTurn runs work at the head of the key's queue.
-func (r *WriteRepository[T]) inTurn(ctx context.Context, call observe.Call, key storage.Key, work func() error) error {
-	turn, err := r.queues.Enter(ctx, key, func(since time.Time) { call.Queued(ctx, key.String(), since) })
+// keyToCreate is keyOf for an id that has to be valid, and to be one tenant's.
+func (r *WriteRepository[T]) keyToCreate(ctx context.Context, id domain.ID[T]) (storage.Key, error) {
+	space, err := r.keyspace(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
-	defer turn.Leave()
-	return work()
+	if _, err = space.parse(nil, string(id)); err == nil && space.spansTenants() {
+		err = errNoTenant
+	}
+	if err != nil {
+		return "", r.describe("create", string(id), err)
+	}
+	return r.keyOf(ctx, id)
+}
+
+func (r *WriteRepository[T]) create(ctx context.Context, key storage.Key, create func(domain.ID[T]) (*T, error)) (*T, error) {
+	id := r.idOf(key)
+	a, err := create(domain.ID[T](id))
+	if err != nil {
+		return nil, err
+	}
+	if a != nil && r.stateOf(a).IsZero() {
+		r.stateOf(a).Become(rootstate.New(id))
+	}
+	who, err := r.identifyOne(ctx, "create", a)
+	if err == nil && who.key != key {
+		err = r.describe("create", id, fmt.Errorf("%w: the create function returned an aggregate with another id", domain.ErrInvalidID))
+	}
+	return a, err
 }
 
 func (r *WriteRepository[T]) decide(a *T, decide func(*T) error) error {
@@ -148,7 +166,7 @@ func (r *WriteRepository[T]) DeleteAt(ctx context.Context, id domain.ID[T], vers
 }
 
 func (r *WriteRepository[T]) writeAt(ctx context.Context, call observe.Call, op storage.Op, id domain.ID[T], version int64, decide func(*T) error) (*T, error) {
-	key, err := r.keyOf(id)
+	key, err := r.keyOf(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -169,87 +187,7 @@ func (r *WriteRepository[T]) writeAt(ctx context.Context, call observe.Call, op 
 	case err != nil:
 		return nil, err
 	case len(stale) > 0:
-		return nil, final(ctx, nil, r.conflict(stale[0].state))
+		return nil, final(ctx, nil, r.conflict(&stale[0].identity))
 	}
 	return a, nil
-}
-
-// UpdateMany is [WriteRepository.Update] for several aggregates, which decide gets
-// in the order of ids. All are saved or none. A missing one is domain.ErrNotFound,
-// and the same id twice is refused.
-func (r *WriteRepository[T]) UpdateMany(ctx context.Context, ids []domain.ID[T], decide func([]*T) error) (as []*T, err error) {
-	ctx, call := r.start(ctx, "UpdateMany", len(ids))
-	defer call.End(ctx, &err)
-	if decide == nil {
-		return nil, errNoDecide
-	}
-	keys, sorted, err := r.distinctKeys(ids)
-	if err != nil {
-		return nil, err
-	}
-	err = r.retry(ctx, call, update{keys: sorted, try: func(ctx context.Context, attempt *txn.Attempt, lock storage.Lock) (err error) {
-		if as, err = r.findAll(ctx, keys, lock); err != nil {
-			return err
-		}
-		if i := slices.Index(as, nil); i >= 0 {
-			return r.notFound(string(ids[i]))
-		}
-		if err := r.decideMany(as, decide); err != nil {
-			return final(ctx, attempt, err)
-		}
-		return r.writeAll(ctx, call, storage.Update, as)
-	}})
-	if err != nil {
-		return nil, err
-	}
-	return as, nil
-}
-
-// distinctKeys returns the keys of ids, in their order and in locking order.
-func (r *WriteRepository[T]) distinctKeys(ids []domain.ID[T]) (keys, sorted []storage.Key, err error) {
-	if err := checkSize(len(ids)); err != nil {
-		return nil, nil, err
-	}
-	keys = make([]storage.Key, len(ids))
-	for i, id := range ids {
-		if keys[i], err = r.keyOf(id); err != nil {
-			return nil, nil, err
-		}
-	}
-	sorted = slices.Clone(keys)
-	slices.Sort(sorted)
-	for i := 1; i < len(sorted); i++ {
-		if sorted[i] == sorted[i-1] {
-			return nil, nil, r.twice(sorted[i])
-		}
-	}
-	return keys, sorted, nil
-}
-
-func (r *WriteRepository[T]) decideMany(as []*T, decide func([]*T) error) error {
-	before := make([]rootstate.State, len(as))
-	for i, a := range as {
-		before[i] = *r.stateOf(a)
-	}
-	given := slices.Clone(as)
-	if err := decide(given); err != nil {
-		return err
-	}
-	for i, a := range as {
-		if !r.stateOf(a).Same(&before[i]) {
-			return r.describe("update", before[i].ID(), errRootReplaced)
-		}
-	}
-	if slices.Equal(given, as) {
-		return nil
-	}
-	// Sorting the slice is harmless; an element put in its place would be lost.
-	kept := make(map[*T]bool, len(as))
-	for _, a := range given {
-		kept[a] = true
-	}
-	if i := slices.IndexFunc(as, func(a *T) bool { return !kept[a] }); i >= 0 {
-		return r.describe("update", before[i].ID(), errRootReplaced)
-	}
-	return nil
 }

@@ -3,6 +3,7 @@ package repository
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/lockstep/lockstep/domain"
@@ -16,13 +17,15 @@ import (
 type writing struct {
 	op      storage.Op
 	partial bool // it writes the fresh ones even if others are stale
+	// restores says that it undoes their soft delete.
+	restores bool
 }
 
 // write is the way by which aggregates reach the store: it encodes them, applies the
 // plan, and moves them on to what was stored. It returns those that were stale, in the
 // order given; unless the call is partial, it then wrote nothing.
 func (r *WriteRepository[T]) write(ctx context.Context, call observe.Call, w writing, as []*T) (stale []*change[T], err error) {
-	changes, err := r.prepare(ctx, w.op, as)
+	changes, err := r.prepare(ctx, w, as)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +58,11 @@ func (r *WriteRepository[T]) apply(ctx context.Context, w writing, changes []*ch
 	if w.op == storage.Upsert && len(r.schema.Children) > 0 {
 		result, err = r.upsertWithChildren(ctx, changes)
 	} else {
-		plan := r.mapper.Plan(w.op, draftsOf(changes))
+		op := w.op
+		if r.isSoft(op) {
+			op = storage.Update
+		}
+		plan := r.mapper.Plan(op, draftsOf(changes))
 		plan.Partial = w.partial
 		result, err = r.store.Apply(ctx, plan)
 	}
@@ -84,17 +91,28 @@ func (r *WriteRepository[T]) apply(ctx context.Context, w writing, changes []*ch
 }
 
 // advance moves an aggregate on to the state that was stored.
-func (r *WriteRepository[T]) advance(ctx context.Context, op storage.Op, c *change[T]) (err error) {
+func (r *WriteRepository[T]) advance(ctx context.Context, op storage.Op, c *change[T]) error {
 	before, scope := *c.state, txn.From(ctx)
-	after := rootstate.Stored(before.ID(), before.Version(), before.Origin())
-	if op != storage.Delete {
-		after, err = r.refresh(c)
+	if r.isSoft(op) {
+		c.record = r.via.record(c.a)
 	}
+	var undo func(reflect.Value)
+	if scope != nil && c.record.IsValid() {
+		undo = r.mapper.Undoer(c.record, &c.Draft)
+	}
+	after, err := r.refresh(op, c)
 	if after.IsStored() {
 		*c.state = after
 	}
 	if scope != nil {
 		scope.Saved(c.state, before)
+	}
+	if a := c.a; undo != nil {
+		scope.OnRollback(c.state, func() {
+			record := r.via.record(a)
+			undo(record)
+			_ = r.via.absorb(a, record) // the aggregate was in that state before
+		})
 	}
 	switch {
 	case err == nil:
@@ -108,11 +126,20 @@ func (r *WriteRepository[T]) advance(ctx context.Context, op storage.Op, c *chan
 	return r.describe("read back", c.state.ID(), err)
 }
 
-// refresh makes the aggregate what a load would give, and returns its new Root.
-func (r *WriteRepository[T]) refresh(c *change[T]) (rootstate.State, error) {
-	state, err := r.stateFor(c.stored)
-	if err == nil {
-		err = r.mapper.Refresh(c.record, &c.Draft, c.stored)
+// refresh makes the aggregate what a load would give, and returns its new Root. One that
+// was deleted keeps the snapshot from before, so that a save of it is a conflict.
+func (r *WriteRepository[T]) refresh(op storage.Op, c *change[T]) (state rootstate.State, err error) {
+	switch {
+	case r.isSoft(op):
+		version, _ := storage.Int(c.stored.Row[r.schema.Version])
+		state = rootstate.Stored(c.root.ID(), version, rootstate.Origin{Schema: r.schema, Snapshot: c.Base})
+		err = r.mapper.RefreshHeader(c.record, c.stored)
+	case op == storage.Delete:
+		return rootstate.Stored(c.root.ID(), c.root.Version(), c.root.Origin()), nil
+	default:
+		if state, err = r.stateFor(c.stored); err == nil {
+			err = r.mapper.Refresh(c.record, &c.Draft, c.stored)
+		}
 	}
 	if err == nil {
 		err = r.via.absorb(c.a, c.record)
@@ -120,18 +147,10 @@ func (r *WriteRepository[T]) refresh(c *change[T]) (rootstate.State, error) {
 	return state, err
 }
 
-func (r *WriteRepository[T]) conflict(state *rootstate.State) *domain.OptimisticLockError {
-	id := state.ID()
-	if key, err := r.key.keyOf(id); err == nil {
-		id = key.String()
-	}
-	return &domain.OptimisticLockError{Aggregate: r.name, ID: id, Expected: state.Version(), Actual: domain.UnknownVersion}
-}
-
 func (r *WriteRepository[T]) conflicts(stale []*change[T]) []*domain.OptimisticLockError {
 	conflicts := make([]*domain.OptimisticLockError, len(stale))
 	for i, c := range stale {
-		conflicts[i] = r.conflict(c.state)
+		conflicts[i] = r.conflict(&c.identity)
 	}
 	return conflicts
 }

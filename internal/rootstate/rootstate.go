@@ -72,6 +72,15 @@ func (s *State) SetAborted(aborted bool) {
 	}
 }
 
+// IsZero reports whether the state says nothing of who the aggregate is.
+func (s *State) IsZero() bool { return s.id == "" && !s.IsStored() }
+
+// Become takes on all of another state but its events.
+func (s *State) Become(other State) {
+	other.events = s.events
+	*s = other
+}
+
 // Same reports whether both name one version of one aggregate.
 func (s *State) Same(other *State) bool {
 	return s.id == other.id && s.version == other.version && s.IsStored() == other.IsStored()

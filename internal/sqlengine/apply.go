@@ -89,8 +89,9 @@ func (x *executor) prepare(ctx context.Context, plan *storage.Plan) (*Plan, erro
 	for i := range plan.Steps {
 		step := &plan.Steps[i]
 		var err error
-		if child := slices.Index(plan.Roots().Schema.Children, step.Schema); child >= 0 {
-			p.Tables[i] = p.Tables[0].ChildTables[child]
+		if i > 0 && step.Schema.Link != nil {
+			tree := p.Tables[0].tree
+			p.Tables[i] = tree[slices.IndexFunc(tree, func(t *Table) bool { return t.Schema == step.Schema })]
 		} else if p.Tables[i], err = x.table(ctx, step.Schema); err != nil {
 			return nil, err
 		}
@@ -111,7 +112,7 @@ func (x *executor) applyCarefully(ctx context.Context, p *Plan, missed bool) (re
 	}
 	roots := p.Roots()
 	oneWrite := len(p.Steps) == 1 && len(roots.Writes) == 1 && (roots.Op == storage.Update || !p.Tables[0].Before.Has(roots.Op))
-	assigns := roots.Assigns()
+	assigning := slices.DeleteFunc(slices.Clone(p.Steps), func(step storage.Step) bool { return !step.Assigns() })
 	var inserted bool
 	err = x.place.atomically(ctx, oneWrite, func(tx *Tx) (keep bool, err error) {
 		result, err = tx.applyLocked(ctx, p)
@@ -119,11 +120,13 @@ func (x *executor) applyCarefully(ctx context.Context, p *Plan, missed bool) (re
 		return !p.isRefused(result.Stale), err
 	})
 	switch {
-	case err != nil && assigns:
-		for _, w := range roots.Writes {
-			w.Next.Row[roots.Schema.KeyLen-1] = nil // in case it is tried again
+	case err != nil:
+		for _, step := range assigning {
+			for _, w := range step.Writes {
+				w.Next.Row[step.Schema.KeyLen-1] = nil // in case it is tried again
+			}
 		}
-	case err == nil && inserted && len(result.Stale) > 0 && p.Tables[0].Before.Has(storage.Insert):
+	case inserted && len(result.Stale) > 0 && (p.Tables[0].Before.Has(storage.Insert) || p.Tables[0].HidesDuplicates):
 		err = x.checkTaken(ctx, p, result.Stale)
 	}
 	return result, err
@@ -158,17 +161,20 @@ func (p *Plan) judge(keys []storage.Key, found []*storage.Snapshot) storage.Resu
 	return result
 }
 
-// checkTaken tells, once the inserts have been undone, a taken id from a trigger's doing.
+// checkTaken tells, once the inserts have been undone, a taken id from another cause.
 func (x *executor) checkTaken(ctx context.Context, p *Plan, missed []int) error {
 	all, keys := p.Roots().Keys(), make([]storage.Key, len(missed))
 	for i, place := range missed {
 		keys[i] = all[place]
 	}
 	found, err := x.read(ctx, p.Tables[0], storage.Query{Keys: keys, VersionsOnly: true})
-	if err == nil && len(found) < len(keys) {
-		return ErrSuppressed
+	switch {
+	case err != nil || len(found) == len(keys):
+		return err
+	case p.Tables[0].HidesDuplicates:
+		return &domain.DuplicateError{Constraint: "a key of the foreign table"}
 	}
-	return err
+	return ErrSuppressed
 }
 
 // resolveTimeout bounds the look at what became of an interrupted statement.

@@ -84,11 +84,10 @@ func (t *Table) Statement(shape Shape, build func() *Statement) *Statement {
 
 // Finish adds the table's prefix and suffix to a statement.
 func (t *Table) Finish(s *Statement) *Statement {
-	prefix := t.ReadPrefix
 	if s.Writes {
-		prefix = t.WritePrefix
+		s.Text = t.WritePrefix + s.Text
 	}
-	s.Text = prefix + s.Text + t.Suffix
+	s.Text += t.Suffix
 	return s
 }
 

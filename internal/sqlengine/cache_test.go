@@ -58,9 +58,9 @@ func TestATableThatWasReplacedFreesItsStatementsAndCachesNoMore(t *testing.T) {
 
 func TestAStatementIsAsItsTableWantsIt(t *testing.T) {
 	table := tableOn(t, &forgetter{})
-	table.ReadPrefix, table.WritePrefix, table.Suffix, table.NoPrepare = "read ", "write ", ";", true
-	require.Equal(t, "read 0;", numbered(table, 0).Text)
-	require.Equal(t, "read 0;", numbered(table, 0).Text, "the second time")
+	table.WritePrefix, table.Suffix, table.NoPrepare = "write ", ";", true
+	require.Equal(t, "0;", numbered(table, 0).Text)
+	require.Equal(t, "0;", numbered(table, 0).Text, "the second time")
 	require.False(t, numbered(table, 0).IsCached())
 	require.Equal(t, "write 1;", table.Finish(&Statement{Text: "1", Writes: true}).Text)
 }

@@ -44,6 +44,9 @@ func (x *executor) table(ctx context.Context, schema *storage.Schema) (*Table, e
 	if err != nil {
 		return nil, err
 	}
+	for i, below := range t.tree[1:] {
+		below.start = t.tree[i].start + t.tree[i].width()
+	}
 	s.due.Store(new(time.Now().Add(maxAge)))
 	if !s.table.CompareAndSwap(old, t) {
 		t.close()
@@ -63,6 +66,12 @@ func (x *executor) describeAll(ctx context.Context, schema *storage.Schema) (*Ta
 	if err := t.unusable(); err != nil {
 		return nil, err
 	}
+	t.tree, t.live = []*Table{t}, make([]storage.LiveColumn, len(t.Columns))
+	for _, live := range t.Live.Columns {
+		if column := t.Mapped(live.Name); column >= 0 {
+			t.live[column] = live
+		}
+	}
 	for column := range t.Columns {
 		t.fromDriver = append(t.fromDriver, t.converter(column))
 	}
@@ -71,7 +80,7 @@ func (x *executor) describeAll(ctx context.Context, schema *storage.Schema) (*Ta
 		if err != nil {
 			return nil, err
 		}
-		t.ChildTables = append(t.ChildTables, child)
+		child.Parent, t.ChildTables, t.tree = t, append(t.ChildTables, child), append(t.tree, child.tree...)
 	}
 	return t, nil
 }
@@ -86,7 +95,9 @@ func (x *executor) describe(ctx context.Context, schema *storage.Schema) (*Table
 	for _, c := range schema.Columns {
 		t.Quoted = append(t.Quoted, e.dialect.Quote(c.Name))
 	}
-	return t, e.dialect.Describe(ctx, x.session, t)
+	err := e.dialect.Describe(ctx, x.session, t)
+	t.checkLinks()
+	return t, err
 }
 
 // Inspect implements storage.Executor.

@@ -14,6 +14,7 @@ import (
 type Dialect interface {
 	Session
 	Classifier
+	Comparer
 	// System names the database for monitoring.
 	System() string
 	// Quote returns an identifier that the database takes literally.
@@ -37,8 +38,8 @@ type Session interface {
 	// It may decline. If it writes, it completes the Next of each row.
 	WriteAtOnce(ctx context.Context, p *Plan) (Outcome, error)
 	// Piggyback returns an expression that the session wants evaluated, as the last
-	// column of the next statement that locks or writes, or "". Run takes that column off.
-	Piggyback(writes bool) string
+	// column of the next statement that locks or writes a table, or "". Run takes that column off.
+	Piggyback(t *Table, writes bool) string
 }
 
 // Outcome says what [Session.WriteAtOnce] did.
@@ -91,7 +92,7 @@ type Plain struct{ Conn }
 func (Plain) WriteAtOnce(context.Context, *Plan) (Outcome, error) { return Outcome{}, nil }
 
 // Piggyback wants nothing.
-func (Plain) Piggyback(bool) string { return "" }
+func (Plain) Piggyback(*Table, bool) string { return "" }
 
 // PlainTx is what a dialect's [TxSession] need not do otherwise. It embeds one.
 type PlainTx struct {
@@ -120,7 +121,7 @@ func (t *PlainTx) Commit(ctx context.Context) error {
 func (*PlainTx) WriteAtOnce(context.Context, *Plan) (Outcome, error) { return Outcome{}, nil }
 
 // Piggyback wants nothing.
-func (*PlainTx) Piggyback(bool) string { return "" }
+func (*PlainTx) Piggyback(*Table, bool) string { return "" }
 
 // BeginWrite has nothing to do.
 func (*PlainTx) BeginWrite(context.Context, string) error { return nil }

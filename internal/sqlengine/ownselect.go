@@ -20,7 +20,7 @@ type ownSelect struct {
 	text  string
 	args  []any
 	locks bool
-	id    string // its name for the id column, quoted
+	key   []string // its names for the columns of the key, in a table q
 }
 
 var lockingClause = regexp.MustCompile(`(?i)\bFOR\s+(UPDATE|SHARE|NO\s+KEY|KEY)\b`)
@@ -29,8 +29,8 @@ var lockingClause = regexp.MustCompile(`(?i)\bFOR\s+(UPDATE|SHARE|NO\s+KEY|KEY)\
 func MayLock(text string) bool { return lockingClause.MatchString(text) }
 
 // readOwn runs the caller's select, and finds the columns by their names.
-func (x *executor) readOwn(ctx context.Context, t *Table, query storage.Sqlizer) ([]*storage.Snapshot, error) {
-	own, err := x.adapt(ctx, query)
+func (x *executor) readOwn(ctx context.Context, t *Table, q storage.Query) ([]*storage.Snapshot, error) {
+	own, err := x.adapt(ctx, t, q)
 	if err != nil {
 		return nil, err
 	}
@@ -49,15 +49,22 @@ func (x *executor) readOwn(ctx context.Context, t *Table, query storage.Sqlizer)
 	if err != nil {
 		return nil, err
 	}
-	own.id = x.engine.dialect.Quote(reply.Columns[places[0]])
+	for _, place := range places[:t.KeyLen] {
+		own.key = append(own.key, "q."+x.engine.dialect.Quote(reply.Columns[place]))
+	}
 	found, err := t.distinctRows(reply.Rows, places)
+	// The rows may have come by way of a view or a function, which nothing has confined.
+	found = slices.DeleteFunc(found, func(s *storage.Snapshot) bool {
+		return q.Tenant != nil && !storage.Equal(s.Row[0], q.Tenant) || q.SkipDeleted && t.IsDeleted(s)
+	})
 	if err != nil || len(t.Children) == 0 && !t.RereadsOwn {
 		return found, err
 	}
 	return x.reread(ctx, t, own, found)
 }
 
-func (x *executor) adapt(ctx context.Context, query storage.Sqlizer) (own *ownSelect, err error) {
+func (x *executor) adapt(ctx context.Context, t *Table, q storage.Query) (own *ownSelect, err error) {
+	query := q.SQL
 	switch b := query.(type) {
 	case sq.SelectBuilder:
 		query = b.PlaceholderFormat(sq.Question)
@@ -67,6 +74,9 @@ func (x *executor) adapt(ctx context.Context, query storage.Sqlizer) (own *ownSe
 	text, args, err := query.ToSql()
 	if err != nil {
 		return nil, err
+	}
+	if q.Tenant != nil || q.SkipDeleted {
+		text, args = confine(t, q, text, args)
 	}
 	own = &ownSelect{locks: MayLock(text)}
 	own.text, own.args, err = x.engine.dialect.OwnSelect(ctx, x.session, strings.TrimRight(text, "; \t\r\n"), args)
@@ -135,8 +145,8 @@ func (x *executor) reread(ctx context.Context, t *Table, own *ownSelect, selecte
 			delete(byKey, key)
 		}
 	}
-	loaded, err = inChunks(storage.Query{Keys: changed}, func(q storage.Query) ([]*storage.Snapshot, error) {
-		return x.fetch(ctx, selection{Table: t, Query: q, withChildren: len(t.Children) > 0, within: own})
+	loaded, err = t.inChunks(storage.Query{Keys: changed}, func(q storage.Query) ([]*storage.Snapshot, error) {
+		return x.fetch(ctx, &selection{Table: t, Query: q, withChildren: len(t.Children) > 0, within: own})
 	})
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package sqlengine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,7 +29,7 @@ func (x *executor) readOnce(ctx context.Context, schema *storage.Schema, q stora
 	case err != nil:
 		return nil, err
 	case q.SQL != nil:
-		return x.readOwn(ctx, t, q.SQL)
+		return x.readOwn(ctx, t, q)
 	case q.Lock != storage.NoLock:
 		return x.place.readLocking(ctx, t, q)
 	}
@@ -42,7 +43,7 @@ func (x *executor) Count(ctx context.Context, schema *storage.Schema, q storage.
 		if err != nil {
 			return 0, err
 		}
-		reply, err := x.run(ctx, selection{Table: t, Query: q, counts: true})
+		reply, err := x.run(ctx, &selection{Table: t, Query: q, counts: true})
 		if err != nil {
 			return 0, err
 		}
@@ -58,17 +59,18 @@ func (x *executor) Count(ctx context.Context, schema *storage.Schema, q storage.
 
 // read answers a query that takes no lock.
 func (x *executor) read(ctx context.Context, t *Table, q storage.Query) ([]*storage.Snapshot, error) {
-	return inChunks(q, func(q storage.Query) ([]*storage.Snapshot, error) {
-		return x.fetch(ctx, selection{Table: t, Query: q, withChildren: len(t.Children) > 0 && !q.VersionsOnly})
+	return t.inChunks(q, func(q storage.Query) ([]*storage.Snapshot, error) {
+		return x.fetch(ctx, &selection{Table: t, Query: q, withChildren: len(t.Children) > 0 && !q.VersionsOnly})
 	})
 }
 
 // inChunks answers a query with any number of keys, none included.
-func inChunks(q storage.Query, read Reader) (all []*storage.Snapshot, err error) {
-	if q.Keys == nil || 0 < len(q.Keys) && len(q.Keys) <= storage.MaxValues {
+func (t *Table) inChunks(q storage.Query, read Reader) (all []*storage.Snapshot, err error) {
+	most := storage.MaxValues / t.KeyLen
+	if q.Keys == nil || 0 < len(q.Keys) && len(q.Keys) <= most {
 		return read(q)
 	}
-	for q.Keys = range slices.Chunk(q.Keys, storage.MaxValues) {
+	for q.Keys = range slices.Chunk(q.Keys, most) {
 		found, err := read(q)
 		if err != nil {
 			return nil, err
@@ -78,23 +80,15 @@ func inChunks(q storage.Query, read Reader) (all []*storage.Snapshot, err error)
 	return all, nil
 }
 
-func (x *executor) run(ctx context.Context, s selection) (Reply, error) {
-	if s.Lock != storage.NoLock {
-		s.lockClause, s.piggyback = x.engine.dialect.LockClause(s.Lock), x.session.Piggyback(false)
-	}
-	shape, args := s.bind(make(Shape, 0, 64))
-	return x.session.Run(ctx, s.Statement(shape, s.statement), args)
-}
-
 // fetch runs a selection of roots.
-func (x *executor) fetch(ctx context.Context, s selection) ([]*storage.Snapshot, error) {
+func (x *executor) fetch(ctx context.Context, s *selection) ([]*storage.Snapshot, error) {
 	reply, err := x.run(ctx, s)
 	if err != nil {
 		return nil, err
 	}
 	var found []*storage.Snapshot
 	if s.withChildren {
-		found = s.split(reply.Rows)
+		found = s.split(reply.Rows, s.Order != nil)
 	} else {
 		found = make([]*storage.Snapshot, len(reply.Rows))
 		for i, row := range reply.Rows {
@@ -133,7 +127,7 @@ func (t *Table) snapshot(outputs storage.Row, versionOnly bool) *storage.Snapsho
 		s.Stamp, _ = outputs[len(t.Columns)].(int64)
 	}
 	if versionOnly {
-		s.Row = append(s.Row, make(storage.Row, len(t.Columns)-len(s.Row))...)
+		s.Row = append(slices.Clip(s.Row), make(storage.Row, len(t.Columns)-len(s.Row))...)
 	}
 	for i, value := range s.Row {
 		s.Row[i] = t.FromDriver(i, value)
@@ -144,41 +138,79 @@ func (t *Table) snapshot(outputs storage.Row, versionOnly bool) *storage.Snapsho
 	return s
 }
 
-// split takes the rows of roots and children apart. A child's row has its root's key
-// as the root spells it, which the child's own column need not.
-func (t *Table) split(rows []storage.Row) (roots []*storage.Snapshot) {
-	children := map[storage.Key][][]*storage.Snapshot{}
+// split takes apart the rows of [selection.addChildren].
+func (t *Table) split(rows []storage.Row, ranked bool) []*storage.Snapshot {
+	byTable := make(map[*Table][]storage.Row, len(t.tree))
 	for _, row := range rows {
-		at, isRoot := t.width(), true
-		for i, child := range t.ChildTables {
-			if row[at] != nil {
-				key := t.keyIn(row)
-				if children[key] == nil {
-					children[key] = make([][]*storage.Snapshot, len(t.Children))
-				}
-				children[key][i], isRoot = append(children[key][i], child.snapshot(slices.Clone(row[at:at+child.width()]), false)), false
-			}
-			at += child.width()
+		i := len(t.tree) - 1 // a table comes after its parent
+		for i > 0 && row[t.tree[i].start] == nil {
+			i--
 		}
-		if isRoot {
-			roots = append(roots, t.snapshot(slices.Clone(row[:t.width()]), false))
-		}
+		byTable[t.tree[i]] = append(byTable[t.tree[i]], row)
 	}
-	for _, root := range roots {
-		if found := children[t.Key(root)]; found != nil {
-			root.Children = found
-			t.SortChildren(root)
-		}
+	if ranked {
+		slices.SortFunc(byTable[t], func(a, b storage.Row) int {
+			x, _ := storage.Int(a[len(a)-1])
+			y, _ := storage.Int(b[len(b)-1])
+			return cmp.Compare(x, y)
+		})
 	}
+	roots := make([]*storage.Snapshot, len(byTable[t]))
+	for i, row := range byTable[t] {
+		roots[i] = t.snapshot(slices.Clone(row[:t.width()]), false)
+	}
+	_ = t.addBelow(roots, func(child *Table) ([]storage.Row, int, int, error) {
+		return byTable[child], child.Parent.start, child.start, nil
+	})
 	return roots
 }
 
-// keyIn returns the key that some outputs start with.
-func (t *Table) keyIn(outputs storage.Row) (key storage.Key) {
-	for i, value := range outputs[:t.KeyLen] {
-		key += storage.KeyOf(t.FromDriver(i, value))
+// A childReader returns the outputs for a table's rows, and where in each its parent's key
+// and its own outputs start.
+type childReader func(child *Table) (rows []storage.Row, keyAt, rowAt int, err error)
+
+// addBelow gives some of the table's rows their children, at every depth and in order.
+func (t *Table) addBelow(parents []*storage.Snapshot, read childReader) error {
+	if len(parents) == 0 || len(t.Children) == 0 {
+		return nil
 	}
-	return key
+	byKey := t.ByKey(parents)
+	for i, child := range t.ChildTables {
+		rows, keyAt, rowAt, err := read(child)
+		if err != nil {
+			return err
+		}
+		children := make([]*storage.Snapshot, 0, len(rows))
+		var parent *storage.Snapshot
+		for n, row := range rows {
+			// Siblings mostly come together.
+			if key := row[keyAt : keyAt+t.KeyLen]; n == 0 || !slices.EqualFunc(key, rows[n-1][keyAt:keyAt+t.KeyLen], storage.Equal) {
+				parent = byKey[t.keyIn(key)]
+			}
+			if parent != nil {
+				s := child.snapshot(slices.Clone(row[rowAt:rowAt+child.width()]), false)
+				parent.Children[i], children = append(parent.Children[i], s), append(children, s)
+			}
+		}
+		if err := child.addBelow(children, read); err != nil {
+			return err
+		}
+	}
+	if t.Parent == nil {
+		for _, root := range parents {
+			t.SortChildren(root)
+		}
+	}
+	return nil
+}
+
+// keyIn returns the key that some outputs stand for.
+func (t *Table) keyIn(outputs storage.Row) storage.Key {
+	parts := make(storage.Row, 0, 4)
+	for i, value := range outputs {
+		parts = append(parts, t.FromDriver(i, value))
+	}
+	return storage.KeyOf(parts...)
 }
 
 func (t *Tx) readLocking(ctx context.Context, table *Table, q storage.Query) ([]*storage.Snapshot, error) {
@@ -196,30 +228,18 @@ func (t *Tx) readLocking(ctx context.Context, table *Table, q storage.Query) ([]
 // wait for a root would see the children of before. It locks those that are to change.
 func (t *Tx) lock(ctx context.Context, table *Table, q storage.Query, changes func(child *Table) bool) ([]*storage.Snapshot, error) {
 	read := func(q storage.Query) ([]*storage.Snapshot, error) {
-		roots, err := t.fetch(ctx, selection{Table: table, Query: q})
-		if err != nil || len(roots) == 0 || q.VersionsOnly || len(table.Children) == 0 {
+		roots, err := t.fetch(ctx, &selection{Table: table, Query: q})
+		if err != nil || q.VersionsOnly {
 			return roots, err
 		}
-		byKey := table.ByKey(roots)
-		for i, child := range table.ChildTables {
-			s := selection{Table: table, Query: storage.Query{Keys: table.Keys(roots), Lock: table.LatestLock}, child: i + 1}
+		return roots, table.addBelow(roots, func(child *Table) ([]storage.Row, int, int, error) {
+			s := &selection{Table: table, Query: storage.Query{Keys: table.Keys(roots), Lock: table.LatestLock}, child: child}
 			if changes(child) {
 				s.Lock = storage.Exclusive
 			}
 			reply, err := t.run(ctx, s)
-			if err != nil {
-				return nil, err
-			}
-			for _, row := range reply.Rows {
-				if root := byKey[table.keyIn(row)]; root != nil {
-					root.Children[i] = append(root.Children[i], child.snapshot(row[table.KeyLen:], false))
-				}
-			}
-		}
-		for _, root := range roots {
-			table.SortChildren(root)
-		}
-		return roots, nil
+			return reply.Rows, 0, child.Parent.KeyLen, err
+		})
 	}
-	return inChunks(q, func(q storage.Query) ([]*storage.Snapshot, error) { return t.session.Lock(ctx, table, q, read) })
+	return table.inChunks(q, func(q storage.Query) ([]*storage.Snapshot, error) { return t.session.Lock(ctx, table, q, read) })
 }

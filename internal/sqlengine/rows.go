@@ -63,7 +63,7 @@ func (w RowWriter) Write(ctx context.Context, step storage.Step) (missed []int, 
 // row's id is nil, it puts in the one that the database chose.
 func (w RowWriter) Insert(ctx context.Context, columns []int, row storage.Row, clause string) (bool, error) {
 	t, id := w.Table, w.Table.KeyLen-1
-	assigns := row[id] == nil
+	assigns := t.Serial && row[id] == nil
 	s := t.Statement(Shape("i").WithText(clause).With(columns...), func() *Statement {
 		var p Params
 		names, params := make([]string, len(columns)), make([]string, len(columns))

@@ -1,6 +1,7 @@
 package sqlengine
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,178 +16,171 @@ type selection struct {
 
 	counts       bool
 	withChildren bool
-	// child, unless 0, counts from 1 the child table whose rows are wanted instead,
-	// each after its root's key.
-	child int
+	// child, unless nil, is a table below this one whose rows are wanted instead, each
+	// after its parent's key.
+	child *Table
 	// within, unless nil, is a caller's select that has to find the rows too.
 	within *ownSelect
 
-	lockClause, piggyback string
+	dialect Dialect
+	clause  Clause
+	keys    []storage.Row
+	tenant  any // of all the rows, or nil
+	err     error
 }
 
-// matches returns the query's conditions, its keys first.
-func (s *selection) matches() []storage.Match {
-	if s.Query.Keys == nil {
-		return s.Where
+// run writes the part of the statement that depends on the query each time. The rest
+// is written only if the statement is not cached.
+func (x *executor) run(ctx context.Context, s *selection) (Reply, error) {
+	s.dialect = x.engine.dialect
+	s.keys, s.tenant = s.keyValues()
+	var source, piggyback string
+	var isUnion bool
+	if s.child != nil {
+		source = " FROM " + s.QuotedName + " r" + s.joinsTo(s.child, "t") + where(s.conditions("r"))
+	} else {
+		source, isUnion = s.source()
 	}
-	ids := make([]any, len(s.Query.Keys))
-	for i, key := range s.Query.Keys {
-		ids[i] = key.Parts()[0]
+	if s.err != nil {
+		return Reply{}, s.err
 	}
-	return append([]storage.Match{{Values: ids}}, s.Where...)
-}
-
-func (s *selection) bind(shape Shape) (_ Shape, args []any) {
-	shape = append(shape, 's').With(int(s.Lock), s.child).WithText(s.piggyback).
-		WithFlags(s.counts, s.withChildren, s.VersionsOnly, s.Query.After != nil, s.Ordered, s.Limit > 0, s.within != nil)
-	if s.within != nil {
-		shape, args = shape.WithText(s.within.text), slices.Clone(s.within.args)
+	if s.Lock != storage.NoLock {
+		source, piggyback = source+" "+s.dialect.LockClause(s.Lock), x.session.Piggyback(s.Table, false)
 	}
-	for _, m := range s.matches() {
-		shape = shape.With(m.Column, s.Types[m.Column].Slots(len(m.Values))).WithFlags(m.NotNull)
-		if len(m.Values) > 0 {
-			args = s.Types[m.Column].InArgs(args, m.Values)
+	args := s.clause.Args
+	if s.withChildren && s.tenant != nil {
+		args = append(args, s.tenantsOfJoins()...)
+	}
+	shape := append(make(Shape, 0, 128), 's').WithFlags(s.counts, s.withChildren, s.VersionsOnly).WithText(piggyback).WithText(source)
+	return x.session.Run(ctx, s.Statement(shape, func() *Statement {
+		outputs := s.selected(isUnion)
+		if piggyback != "" {
+			outputs += ", " + piggyback
 		}
-	}
-	if s.Query.After != nil {
-		args = append(args, s.Types[s.KeyLen-1].Arg(s.Query.After))
-	}
-	return shape.With(s.Limit), args
+		text := "SELECT " + outputs + source
+		if s.withChildren {
+			text = s.addChildren(text)
+		}
+		return &Statement{Text: text, Rows: true, Locks: s.Lock != storage.NoLock || s.within != nil && s.within.locks, Own: s.within != nil, Piggyback: piggyback}
+	}), args)
 }
 
-func (s *selection) statement() *Statement {
+// selected returns the select list. If the source is derived, it has the stamp as a column.
+func (s *selection) selected(derived bool) string {
 	var outputs []string
-	from, alias := s.QuotedName+" t", "t"
 	switch {
 	case s.counts:
-		outputs = []string{"count(*)"}
-	case s.child > 0:
-		child := s.ChildTables[s.child-1]
-		from, alias = s.QuotedName+" r JOIN "+child.QuotedName+" t ON "+s.Joins("r", child, "t"), "r"
-		outputs = append(s.outputs("r")[:s.KeyLen], child.outputs("t")...)
-	case s.VersionsOnly:
-		outputs = s.outputs("t")[:s.Version+1]
+		return "count(*)"
 	case s.withChildren:
-		for _, column := range s.Quoted {
-			outputs = append(outputs, "t."+column)
-		}
-		if s.Stamp != nil {
-			outputs = append(outputs, s.Stamp("t")+" AS lockstep_stamp")
-		}
+		return s.rawOutputs(derived)
+	case s.child != nil:
+		outputs = append(s.child.parentKey(), s.child.outputs("t", false)...)
+	case s.VersionsOnly:
+		outputs = s.outputs("t", derived)[:s.Header()]
 	default:
-		outputs = s.outputs("t")
+		outputs = s.outputs("t", derived)
 	}
-	if s.piggyback != "" {
-		outputs = append(outputs, s.piggyback)
-	}
-	text := "SELECT " + strings.Join(outputs, ", ") + " FROM " + from + s.where(alias) + s.orderBy()
-	if s.Limit > 0 {
-		text += " LIMIT " + strconv.Itoa(s.Limit)
-	}
-	if s.lockClause != "" {
-		text += " " + s.lockClause
-	}
-	if s.withChildren {
-		text = s.addChildren(text)
-	}
-	return &Statement{Text: text, Rows: true, Locks: s.Lock != storage.NoLock || s.within != nil && s.within.locks, Own: s.within != nil, Piggyback: s.piggyback}
+	return strings.Join(outputs, ", ")
 }
 
 // outputs returns what selects a row: its columns, and its stamp if it has one.
-func (t *Table) outputs(alias string) []string {
+func (t *Table) outputs(alias string, derived bool) []string {
 	outputs := make([]string, len(t.Quoted), t.width())
 	for i, column := range t.Quoted {
 		outputs[i] = t.Types[i].Output(alias + "." + column)
 	}
-	if t.Stamp != nil {
+	switch {
+	case t.Stamp != nil && derived:
+		outputs = append(outputs, alias+".lockstep_stamp")
+	case t.Stamp != nil:
 		outputs = append(outputs, t.Stamp(alias))
 	}
 	return outputs
 }
 
-// Joins returns the condition that a child's row belongs to the table's. The parent
-// comes first, so that its collation decides, as it does for a foreign key.
-func (t *Table) Joins(alias string, child *Table, childAlias string) string {
-	terms := make([]string, t.KeyLen)
-	for i := range terms {
-		terms[i] = alias + "." + t.Quoted[i] + " = " + childAlias + "." + child.Quoted[i]
+// rawOutputs returns the select list for a derived table of the rows t.
+func (t *Table) rawOutputs(derived bool) string {
+	list := t.columns("t", 0, len(t.Columns))
+	if t.Stamp != nil {
+		list += ", " + t.outputs("t", derived)[len(t.Columns)] + " AS lockstep_stamp"
+	}
+	return list
+}
+
+// Joins returns the condition that a row of this table belongs to one of its parent's. The
+// parent comes first, so that its collation decides, as it does for a foreign key.
+func (t *Table) Joins(alias, parentAlias string) string {
+	terms := make([]string, len(t.Link))
+	for i, column := range t.Link {
+		terms[i] = parentAlias + "." + t.Parent.Quoted[column] + " = " + alias + "." + t.Quoted[i]
 	}
 	return strings.Join(terms, " AND ")
 }
 
-func (s *selection) where(alias string) string {
-	var p Params
-	var terms []string
-	if s.within != nil {
-		p.n = len(s.within.args)
-		terms = append(terms, "t."+s.Quoted[0]+" IN (SELECT q."+s.within.id+" FROM ("+s.within.text+"\n) q)")
+// alias is the table's name on the way down from the root to another.
+func (t *Table) alias() string {
+	if t.Parent == nil {
+		return "r"
 	}
-	for _, m := range s.matches() {
-		switch column := alias + "." + s.Quoted[m.Column]; {
-		case m.NotNull:
-			terms = append(terms, column+" IS NOT NULL")
-		case len(m.Values) == 0:
-			terms = append(terms, column+" IS NULL")
-		default:
-			terms = append(terms, s.Types[m.Column].In(&p, column, s.Types[m.Column].Slots(len(m.Values))))
-		}
-	}
-	if last := s.KeyLen - 1; s.Query.After != nil {
-		terms = append(terms, alias+"."+s.Quoted[last]+" > "+s.Types[last].Param(&p))
-	}
-	if len(terms) == 0 {
-		return ""
-	}
-	return " WHERE " + strings.Join(terms, " AND ")
+	return t.Parent.alias() + "c"
 }
 
-func (s *selection) orderBy() string {
-	locksSeveral := s.Lock != storage.NoLock && len(s.Query.Keys) != 1 && s.child == 0
-	if !s.Ordered && !locksSeveral {
+// joinsTo leads from the roots r to a table below. It names the tenant for each table,
+// so that only one partition of it is read.
+func (s *selection) joinsTo(t *Table, alias string) string {
+	if t.Parent == nil {
 		return ""
 	}
-	var terms []string
-	for i, column := range s.Quoted[:s.KeyLen] {
-		term := "t." + column
-		if !s.Ordered && s.LockOrder != nil {
-			term = s.LockOrder(i, term)
-		}
-		// MariaDB may not see that a column has one value, and sort every row for a page.
-		fixed := slices.ContainsFunc(s.Where, func(m storage.Match) bool { return m.Column == i && len(m.Values) == 1 })
-		if !fixed || i == s.KeyLen-1 {
-			terms = append(terms, term)
-		}
+	text := s.joinsTo(t.Parent, t.Parent.alias()) + " JOIN " + t.QuotedName + " " + alias + " ON " + t.Joins(alias, t.Parent.alias())
+	if t.HasTenant && s.tenant != nil {
+		text += " AND " + t.IsTenant(alias, func() string { return s.clause.Bind(t.Types[0], s.tenant) })
 	}
-	return " ORDER BY " + strings.Join(terms, ", ")
+	return text
 }
 
-// addChildren reads roots and children in one statement, and so at one moment. Each
-// row of the result fills the outputs of one table, and the root's key. The joins that
-// match nothing give the other outputs their types.
+// tenantsOfJoins returns the arguments of [selection.addChildren].
+func (s *selection) tenantsOfJoins() (args []any) {
+	for _, t := range s.tree[1:] {
+		for at := len(args); t.Parent != nil; t = t.Parent {
+			if t.HasTenant {
+				args = slices.Insert(args, at, t.Types[0].Arg(s.tenant))
+			}
+		}
+	}
+	return args
+}
+
+// parentKey returns the outputs for the key of a row's parent, as the parent spells it,
+// which the row's own columns need not.
+func (t *Table) parentKey() []string {
+	return t.Parent.outputs(t.Parent.alias(), false)[:t.Parent.KeyLen]
+}
+
+// addChildren reads roots and all below them in one statement, and so at one moment. Each
+// row of the result fills the outputs of one table, and its parent's key. The joins that
+// match nothing give the other outputs their types. If the roots have an order, their
+// rank is the last output.
 func (s *selection) addChildren(roots string) string {
-	outputs, joins := s.outputs("r"), ""
-	if s.Stamp != nil {
-		outputs[len(outputs)-1] = "r.lockstep_stamp"
-	}
-	starts := make([]int, len(s.ChildTables))
-	for i, child := range s.ChildTables {
-		alias := "c" + strconv.Itoa(i)
-		if starts[i] = len(outputs); s.UntypedNulls {
-			outputs = append(outputs, slices.Repeat([]string{"NULL"}, child.width())...)
+	outputs, joins := s.outputs("r", true), ""
+	for i, t := range s.tree[1:] {
+		if s.UntypedNulls {
+			outputs = append(outputs, slices.Repeat([]string{"NULL"}, t.width())...)
 			continue
 		}
-		outputs = append(outputs, child.outputs(alias)...)
-		joins += " LEFT JOIN " + child.QuotedName + " " + alias + " ON 1 = 0"
+		alias := "c" + strconv.Itoa(i)
+		outputs = append(outputs, t.outputs(alias, false)...)
+		joins += " LEFT JOIN " + t.QuotedName + " " + alias + " ON 1 = 0"
 	}
+	if s.Order != nil {
+		outputs = append(outputs, "row_number() OVER ("+s.orderBy("r", s.Order, false)+")")
+	}
+	s.clause.Args = nil // the caller has them all
 	text := "WITH lockstep_roots AS (" + roots + ") SELECT " + strings.Join(outputs, ", ") + " FROM lockstep_roots r" + joins
-	for i, child := range s.ChildTables {
+	for _, t := range s.tree[1:] {
 		padded := slices.Repeat([]string{"NULL"}, len(outputs))
-		copy(padded, outputs[:s.KeyLen])
-		copy(padded[starts[i]:], child.outputs("c"))
-		text += " UNION ALL SELECT " + strings.Join(padded, ", ") + " FROM lockstep_roots r JOIN " + child.QuotedName + " c ON " + s.Joins("r", child, "c")
-	}
-	if s.Ordered {
-		text += " ORDER BY 1"
+		copy(padded[t.Parent.start:], t.parentKey())
+		copy(padded[t.start:], t.outputs("t", false))
+		text += " UNION ALL SELECT " + strings.Join(padded, ", ") + " FROM lockstep_roots r" + s.joinsTo(t, "t")
 	}
 	return text
 }

@@ -19,8 +19,12 @@ type Table struct {
 	Quoted     []string
 	// ChildTables has one for each of the schema's Children.
 	ChildTables []*Table
+	Parent      *Table
 	Description
 
+	tree       []*Table // of a root: it and all below it, each before its children
+	start      int      // the place of its first output among those of its root's tree
+	live       []storage.LiveColumn
 	fromDriver []func(any) any // of each column; nil if its values need nothing
 	statements statementCache
 }
@@ -32,6 +36,10 @@ type Description struct {
 	Types []Type
 	// KeyIsUnique says that the database allows only one row for a key.
 	KeyIsUnique bool
+	// HidesDuplicates says that an insert passes over every unique key, not just the id's.
+	HidesDuplicates bool
+	// ParsesTimes says that the dialect compares times as such, whatever their column's type.
+	ParsesTimes bool
 	// Before holds the writes that a trigger may change or suppress, and After those
 	// whose rows may change again once they are written.
 	Before, After Ops
@@ -49,8 +57,8 @@ type Description struct {
 	RereadsOwn bool
 	// PreparesOwn says that a caller's select is worth preparing.
 	PreparesOwn bool
-	// ReadPrefix and WritePrefix go before each statement, and Suffix after it.
-	ReadPrefix, WritePrefix, Suffix string
+	// WritePrefix goes before each statement that writes, and Suffix after every one.
+	WritePrefix, Suffix string
 	// InsertVerb and UpdateVerb start a statement for one row.
 	InsertVerb, UpdateVerb string
 	// NoPrepare says that statements must not be prepared.
@@ -118,6 +126,42 @@ func (t *Table) HasUniqueKey() bool {
 	return slices.ContainsFunc(t.Live.Unique, func(key storage.LiveKey) bool { return t.ImpliesKey(key.Columns) })
 }
 
+// ConflictTarget returns the columns by which an insert can tell that its key is taken.
+// They may be fewer than the key's, as where ids are unique across tenants.
+func (t *Table) ConflictTarget() string {
+	target := t.Quoted[:t.KeyLen]
+	for _, key := range t.Live.Unique {
+		if t.ImpliesKey(key.Columns) && !key.Deferrable && len(key.Columns) < len(target) {
+			target = nil
+			for _, name := range key.Columns {
+				target = append(target, t.Quoted[t.Mapped(name)])
+			}
+		}
+	}
+	return "(" + strings.Join(target, ", ") + ")"
+}
+
+// IsID reports whether a column is a part of a root's key, or a child's link to its parent.
+func (t *Table) IsID(column int) bool {
+	if t.Link != nil {
+		return column < len(t.Link)
+	}
+	return column < t.KeyLen
+}
+
+// checkLinks refuses a table in which two rows could share their children.
+func (t *Table) checkLinks() {
+	for _, child := range t.Children {
+		isUnique := slices.ContainsFunc(t.Live.Unique, func(key storage.LiveKey) bool {
+			return !slices.ContainsFunc(key.Columns, func(name string) bool { return !slices.Contains(child.Link, t.Mapped(name)) })
+		})
+		if len(child.Link) < t.KeyLen && !isUnique && !t.Live.IsView && len(t.Live.Columns) > 0 {
+			t.Refuse(fmt.Sprintf("the rows of %s find their parent by (%s), which is not unique", child.Name, strings.Join(t.Names(child.Link), ", ")),
+				"give it a unique index, or give the child the tenant's column and, in ParentColumns, its parent's whole key")
+		}
+	}
+}
+
 // Refuse notes why the table cannot be used for some writes or, with none, at all.
 func (t *Table) Refuse(problem, remedy string, ops ...storage.Op) {
 	t.Live.Misfits = append(t.Live.Misfits, storage.Misfit{Problem: problem, Remedy: remedy, Ops: ops})
@@ -151,11 +195,19 @@ func (t *Table) unwritable(step *storage.Step) error {
 	adds := step.Op == storage.Upsert || step.Op == storage.Insert && !step.Assigns()
 	if adds && t.Version > 0 && !t.Live.IsView && !t.KeyIsUnique && !t.HasUniqueKey() {
 		return fmt.Errorf("%s: the id column %s is not unique, so an insert cannot tell that its id is taken: "+
-			"give it a primary key or a unique index of its own", t.Name, t.Columns[0].Name)
+			"give it a primary key or a unique index of its own", t.Name, t.keyNames())
 	}
-	return t.misfit(func(m storage.Misfit) bool { return OpsOf(m.Ops...).Has(step.Op) })
+	return t.misfit(func(m storage.Misfit) bool { return slices.Contains(m.Ops, step.Op) || OpsOf(m.Ops...).Has(step.Op) })
+}
+
+func (t *Table) keyNames() string {
+	var names []string
+	for _, c := range t.Columns[:t.KeyLen] {
+		names = append(names, c.Name)
+	}
+	return strings.Join(names, ", ")
 }
 
 func (t *Table) errTwoRows(key storage.Key) error {
-	return fmt.Errorf("more than one row of %s has the key %.200q: map a column that is unique by itself", t.Name, key)
+	return fmt.Errorf("more than one row of %s has the key %.200q: map the whole key, with Mapping.Tenant or KeyColumns", t.Name, key)
 }

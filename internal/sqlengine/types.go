@@ -75,7 +75,7 @@ func ListArgs(args, values []any, arg func(any) any) []any {
 // converter returns what brings a driver's values for a column into a row's form.
 func (t *Table) converter(column int) func(any) any {
 	c, typed := t.Columns[column], t.Types[column].Value
-	fixedForm := column < t.KeyLen && (t.Version > 0 || column < t.KeyLen-1) || column == t.Version || column == t.Position
+	fixedForm := t.IsID(column) || column == t.Version || column == t.Position
 	switch {
 	case c.Kind == storage.TimeKind && !c.IsArray:
 		return func(value any) any {

@@ -143,6 +143,12 @@ func (a *Attempt) expire(expiry time.Time, interval time.Duration) bool {
 	return true
 }
 
+func (a *Attempt) hasLease() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.timer != nil
+}
+
 // use notes that the work now holds these rows in its own right. It reports whether
 // that ended the lease.
 func (a *Attempt) use(table string, keys []storage.Key) bool {

@@ -81,7 +81,7 @@ func (a access) readLocking(ctx context.Context, schema *storage.Schema, q stora
 	}
 	if lost != nil {
 		// The other writers wait from here on, so one statement locks and loads if it can.
-		loads := q.Where == nil && slices.Equal(lost, slices.Sorted(slices.Values(q.Keys)))
+		loads := q.HasOnlyKeys() && slices.Equal(lost, slices.Sorted(slices.Values(q.Keys)))
 		locked, err := a.lock(ctx, schema, storage.Query{Keys: lost, Lock: storage.Exclusive, VersionsOnly: !loads})
 		// A row policy may hide from a lock what it shows to a plain read.
 		if err != nil || loads && len(locked) == len(lost) {
@@ -96,8 +96,12 @@ func (a access) lock(ctx context.Context, schema *storage.Schema, q storage.Quer
 		return nil, err
 	}
 	locked, err := a.Read(ctx, schema, q)
-	if err == nil && len(locked) > 0 {
-		a.scope.attempt.startLease(a.table, schema.Keys(locked))
+	switch attempt := a.scope.attempt; {
+	case err != nil:
+	case len(locked) > 0:
+		attempt.startLease(a.table, schema.Keys(locked))
+	case !attempt.hasLease():
+		err = a.scope.tx.LimitIdle(ctx, 0)
 	}
 	return locked, err
 }
@@ -116,7 +120,8 @@ func (s *Store) LockIfLost(ctx context.Context, schema *storage.Schema, key stor
 func (a access) claim(ctx context.Context, keys []storage.Key, holds bool) error {
 	attempt := a.scope.attempt
 	attempt.Claim(a.table, keys)
-	if holds && attempt.use(a.table, keys) && !attempt.onlyForLocks {
+	// A transaction that is only for the locks commits at once, unless a sink comes first.
+	if holds && attempt.use(a.table, keys) && (!attempt.onlyForLocks || a.scope.depth > 0) {
 		return a.scope.tx.LimitIdle(ctx, 0)
 	}
 	return nil
@@ -131,7 +136,7 @@ func (s *Store) Apply(ctx context.Context, plan *storage.Plan) (_ storage.Result
 	}
 	defer a.leave(ctx, "write", &err)
 	if a.scope.Attempt() != nil && !roots.Assigns() {
-		if err := a.claim(ctx, roots.Keys(), !roots.ChecksOnly(&roots.Writes[0])); err != nil {
+		if err := a.claim(ctx, roots.Keys(), !plan.ChecksOnly()); err != nil {
 			return storage.Result{}, err
 		}
 	}

@@ -119,7 +119,7 @@ func (l *Log) head(ctx context.Context, stream string, lock storage.Lock) (int64
 
 // eventsAfter selects a stream's events after a version.
 func eventsAfter(stream string, version int64) storage.Query {
-	return storage.Query{Where: []storage.Match{{Values: []any{stream}}}, After: version}
+	return storage.Query{Where: []storage.Cond{{Values: []any{stream}}}, Order: []storage.Order{{Column: versionColumn}}, After: storage.Row{version}}
 }
 
 // versionFrom adds the events that were written round the stream's row.
@@ -165,7 +165,7 @@ func (l *Log) page(ctx context.Context, stream string, after int64) (page []Even
 		return nil, err
 	}
 	q := eventsAfter(stream, after)
-	q.Ordered, q.Limit = true, readPage
+	q.Limit = readPage
 	found, err := l.store.Read(ctx, l.events, q)
 	if err != nil {
 		return nil, err

@@ -14,8 +14,7 @@ import (
 // type is what the value's EventType() string method returns, or else the name of
 // its Go type. A recorded [Event] is appended as it is.
 //
-// Stream names hold the names of the aggregate's package and type. If you rename
-// those, keep the old one with a sink that sets Aggregate and then calls this one.
+// See [StreamOf] for the names of the streams.
 func (l *Log) Sink() repository.Sink {
 	return func(ctx context.Context, recorded []repository.Event) error {
 		var events []Event
@@ -25,17 +24,28 @@ func (l *Log) Sink() repository.Sink {
 				return err
 			}
 			events = append(events, e)
-			if next := i + 1; next < len(recorded) && recorded[next].ID == r.ID && recorded[next].Aggregate == r.Aggregate {
+			if next := i + 1; next < len(recorded) && StreamOf(recorded[next]) == StreamOf(r) {
 				continue
 			}
 			// The aggregate's own version has already put its writers in order.
-			if _, err := l.Append(ctx, r.Aggregate+"-"+r.ID, AnyVersion, events...); err != nil {
+			if _, err := l.Append(ctx, StreamOf(r), AnyVersion, events...); err != nil {
 				return err
 			}
 			events = events[:0]
 		}
 		return nil
 	}
+}
+
+// StreamOf returns the stream to which a [Log.Sink] appends an event: the mapping's Name, a
+// hyphen and the id. With a tenant, that and a slash come first, as in "acme/billing.Invoice-42".
+// The tenant is escaped as a part of a domain.CompositeID is.
+func StreamOf(e repository.Event) string {
+	stream := e.Aggregate + "-" + e.ID
+	if e.Tenant != "" {
+		return domain.CompositeID[Log](e.Tenant).String() + "/" + stream
+	}
+	return stream
 }
 
 func eventFor(data any) (Event, error) {

@@ -18,7 +18,7 @@ type Live struct {
 
 // LiveColumn is a column of a live table.
 type LiveColumn struct {
-	// Type is the type's name, as the database has it.
+	// Type is the name that the database has for its type or, of a domain, the base type.
 	Name, Type string
 	Nullable   bool
 	// Filled says that an insert may leave it out and the database fills it.
@@ -29,6 +29,10 @@ type LiveColumn struct {
 type LiveKey struct {
 	Name    string
 	Columns []string
+	// Lower holds those of the columns that count in lower case.
+	Lower []string
+	// Where is the condition of a partial key, as the database spells it.
+	Where string
 	// Deferrable keys cannot tell an insert that its id is taken.
 	Deferrable bool
 }

@@ -5,7 +5,9 @@ import "slices"
 // A Plan is all that one call writes, as ordered steps.
 //
 // The first step writes the roots, in key order, and is the guard: if one of them
-// is stale, nothing is written. The later steps write the rows that go with them.
+// is stale, nothing is written. The later steps write the rows that go with them. Their
+// order suits the links from children to parents. Where other constraints need another,
+// that is for the store to find.
 type Plan struct {
 	Steps []Step
 	// Partial writes the roots that fit, and their rows, even if others are stale.
@@ -30,8 +32,9 @@ type Op uint8
 
 // The kinds of write.
 const (
-	// Insert adds rows. A root whose key is taken is stale, and one whose key is nil
-	// gets one from the store. In a later step a taken key is a duplicate.
+	// Insert adds rows. A root whose key is taken is stale; in a later step that is a
+	// duplicate. Where the last part of the key is nil the store chooses it, puts it into
+	// the Next, and passes it on.
 	Insert Op = iota
 	// Update sets the columns that differ, of which the version is one like any
 	// other. A root in which none differs is only checked.
@@ -49,7 +52,7 @@ type Write struct {
 	// Next is nil for a Delete. It belongs to the store, which may complete and return it.
 	Next *Snapshot
 	// Blind says that the caller has not seen the stored root. So only its version
-	// is compared, and every writable column is set.
+	// is compared, and whether it is soft-deleted, and every other writable column is set.
 	Blind bool
 	// Root is the place, in the first step, of the root that the row goes with.
 	Root int
@@ -97,7 +100,7 @@ func (s *Step) Fits(w *Write, stored *Snapshot) bool {
 	case s.Op == Insert || stored == nil:
 		return s.Op == Insert && stored == nil
 	case w.Blind:
-		return Equal(stored.Row[s.Schema.Version], w.Base.Row[s.Schema.Version])
+		return Equal(stored.Row[s.Schema.Version], w.Base.Row[s.Schema.Version]) && !s.Schema.IsDeleted(stored)
 	}
 	return s.Schema.Same(stored, w.Base)
 }
@@ -111,7 +114,7 @@ func (s *Step) Sets(w *Write, column int) bool {
 	case s.Op != Update:
 		return column != s.Schema.KeyLen-1 || !s.Assigns()
 	}
-	return access == Writable && (w.Blind || !Equal(w.Base.Row[column], w.Next.Row[column]))
+	return access == Writable && (w.Blind && column >= s.Schema.Header() || !Equal(w.Base.Row[column], w.Next.Row[column]))
 }
 
 // Columns returns the columns that the write sets.
@@ -161,6 +164,8 @@ func (p *Plan) Written(stale []int) Result {
 	for _, w := range p.Roots().Without(stale).Writes {
 		if result.Stored[w.Root] = w.Next; w.Next == nil {
 			result.Stored[w.Root] = w.Base
+		} else if len(p.Steps) > 1 {
+			p.Roots().Schema.SortChildren(w.Next) // the store may have chosen or respelt their keys
 		}
 	}
 	return result

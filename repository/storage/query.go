@@ -8,20 +8,25 @@ const MaxValues = 10_000
 type Query struct {
 	// Keys, unless nil, lists the keys that the rows may have, each once.
 	Keys []Key
+	// Tenant, unless nil, is the one tenant whose rows are wanted.
+	Tenant any
+	// SkipDeleted leaves out the rows that are soft-deleted.
+	SkipDeleted bool
 	// Where holds further conditions.
-	Where []Match
-	// After, unless nil, is a value that the last key column must exceed.
-	After any
-	// Ordered asks for rows in key order, and Limit for the first so many.
-	Ordered bool
-	Limit   int
+	Where []Cond
+	// Order, unless nil, sorts the rows, and has enough of the key to leave no ties.
+	Order []Order
+	// After, unless nil, holds a value for each entry of Order. The rows follow those.
+	After Row
+	// Offset passes over so many rows, and Limit, unless 0, takes so many.
+	Offset, Limit int
 	// Lock locks the rows until the transaction ends. Keys are then in order.
 	Lock Lock
-	// VersionsOnly says that only the key and the version are wanted. The other
-	// columns may then be nil, and the children missing.
+	// VersionsOnly says that only the schema's Header is wanted. The other columns may
+	// then be nil, and the children missing.
 	VersionsOnly bool
-	// SQL, unless nil, is the caller's own select, and stands for all the above.
-	// Each row that it finds comes once, in its order.
+	// SQL, unless nil, is the caller's own select, and stands for all the above but Tenant
+	// and SkipDeleted. Each row that it finds comes once, in its order.
 	SQL Sqlizer
 }
 
@@ -30,12 +35,43 @@ type Sqlizer interface {
 	ToSql() (query string, args []any, err error)
 }
 
-// A Match is a condition on one column: that it is one of Values, or, if there
-// are none, that it is NULL or, with NotNull, that it is not.
-type Match struct {
-	Column  int
-	Values  []any
-	NotNull bool
+// A Cond is true or false of each row, and never unknown. A NULL fails every test
+// of a column but IsNull.
+type Cond struct {
+	Test   Test
+	Column int
+	// Values are not nil. In takes one or more, IsNull none, and the other tests one.
+	Values []any
+	// Conds are what And, Or and Not work on. Not takes one.
+	Conds []Cond
+}
+
+// Test is a kind of condition.
+type Test uint8
+
+// The kinds of condition.
+const (
+	In Test = iota
+	IsNull
+	Greater
+	AtLeast
+	Less
+	AtMost
+	// These three take plain text, and ignore letter case.
+	EqualFold
+	Contains
+	HasPrefix
+	// Has takes an Array, all of whose elements the column has.
+	Has
+	And
+	Or
+	Not
+)
+
+// Order sorts by one column. NULL comes last in either direction.
+type Order struct {
+	Column int
+	Desc   bool
 }
 
 // Lock is a kind of row lock.
@@ -49,7 +85,12 @@ const (
 	ExclusiveOrSkip      // leaves out a row that it would have to wait for
 )
 
+// HasOnlyKeys reports whether q asks for all the rows with some keys, in any order.
+func (q *Query) HasOnlyKeys() bool {
+	return q.Keys != nil && q.Tenant == nil && !q.SkipDeleted && q.Where == nil && q.Order == nil
+}
+
 // IsLoad reports whether q only asks for the whole of the row with one key.
 func (q *Query) IsLoad() bool {
-	return len(q.Keys) == 1 && !q.VersionsOnly && q.Lock == NoLock && q.Where == nil && q.After == nil
+	return len(q.Keys) == 1 && q.HasOnlyKeys() && !q.VersionsOnly && q.Lock == NoLock
 }

@@ -13,17 +13,31 @@ type Schema struct {
 	// Columns starts with the KeyLen columns of the key.
 	Columns []Column
 	KeyLen  int
-	// Version is the place of a root's version column, and Position that of the
-	// column that orders children. Each is 0 in a table that has none.
-	Version, Position int
+	// HasTenant says that the first of them names the tenant.
+	HasTenant bool
+	// Version is the place of a root's version column, which follows the key. Deleted is
+	// that of the time of its soft delete, which follows the version. Position is that of
+	// the column that orders children. Each is 0 in a table that has none.
+	Version, Deleted, Position int
 	// Serial says that the store may be asked to choose the last part of the key.
 	Serial bool
-	// Unique lists the other unique keys, as places in Columns.
-	Unique [][]int
-	// Children are the tables whose keys start with this table's key.
+	// Unique lists the other unique keys.
+	Unique []UniqueKey
+	// Children are the tables whose rows belong to this table's.
 	Children []*Schema
+	// Link holds, for each of the first columns of a child's key, the place of the parent's
+	// key column whose value it has. Together those are unique in the parent's table.
+	Link []int
 
 	attached sync.Map
+}
+
+// A UniqueKey is some columns in which no two rows agree, unless one has a NULL there.
+type UniqueKey struct {
+	// Columns holds places in the schema's, and Lower those that count in lower case.
+	Columns, Lower []int
+	// Live says that it leaves out rows that are soft-deleted.
+	Live bool
 }
 
 // Column describes one column.
@@ -38,6 +52,8 @@ type Column struct {
 	IsDate, IsUUID bool
 	// Nullable says that its field can be NULL.
 	Nullable bool
+	// IsDecimal says that its values are numbers, which travel as text.
+	IsDecimal bool
 	// Zero is what a store without defaults reads from it before any write.
 	Zero any
 }
@@ -80,6 +96,19 @@ func (s *Schema) Names(columns []int) []string {
 		names[i] = s.Columns[column].Name
 	}
 	return names
+}
+
+// Header returns the number of columns up to the version or, if there is one, the
+// time of the soft delete.
+func (s *Schema) Header() int { return max(s.Version, s.Deleted) + 1 }
+
+// Tree returns the schema and all below it, each before its own children.
+func (s *Schema) Tree() []*Schema {
+	all := []*Schema{s}
+	for _, child := range s.Children {
+		all = append(all, child.Tree()...)
+	}
+	return all
 }
 
 // Attached returns what an owner, such as a store, keeps for a schema. It is built

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"slices"
 )
 
@@ -52,39 +51,66 @@ func (s *Schema) ByKey(all []*Snapshot) map[Key]*Snapshot {
 	return byKey
 }
 
+// IsDeleted reports whether a root is soft-deleted.
+func (s *Schema) IsDeleted(root *Snapshot) bool { return s.Deleted > 0 && root.Row[s.Deleted] != nil }
+
 // Same is the guard: it reports whether two snapshots have the same values, version
 // and children, read-only columns aside.
 func (s *Schema) Same(a, b *Snapshot) bool {
-	for i := range s.Columns {
-		if s.Columns[i].Access != ReadOnly && !Equal(a.Row[i], b.Row[i]) {
+	for i, child := range s.Children {
+		if !slices.EqualFunc(a.Children[i], b.Children[i], child.Same) {
 			return false
 		}
 	}
-	for i, child := range s.Children {
-		if !slices.EqualFunc(a.Children[i], b.Children[i], child.Same) {
+	return s.SameRow(a, b)
+}
+
+// SameRow is [Schema.Same] without the children.
+func (s *Schema) SameRow(a, b *Snapshot) bool {
+	for i := range s.Columns {
+		if s.Columns[i].Access != ReadOnly && !Equal(a.Row[i], b.Row[i]) {
 			return false
 		}
 	}
 	return true
 }
 
-// SortChildren puts a row's children in the order of their positions, and then keys.
+// SortChildren puts a row's children, at every depth, in the order of their positions
+// and then keys. It writes nothing to those that are in order already.
 func (s *Schema) SortChildren(of *Snapshot) {
 	for i, child := range s.Children {
-		slices.SortFunc(of.Children[i], func(a, b *Snapshot) int {
-			if order := compare(a.Row[child.Position], b.Row[child.Position]); order != 0 {
-				return order
+		order := func(a, b *Snapshot) int {
+			if child.Position > 0 {
+				if order := compare(a.Row[child.Position], b.Row[child.Position]); order != 0 {
+					return order
+				}
 			}
-			return cmp.Compare(child.Key(a), child.Key(b))
-		})
+			return compare(a.Row[child.KeyLen-1], b.Row[child.KeyLen-1])
+		}
+		if !slices.IsSortedFunc(of.Children[i], order) {
+			slices.SortFunc(of.Children[i], order)
+		}
+		for _, row := range of.Children[i] {
+			child.SortChildren(row)
+		}
 	}
 }
 
-// PassKeyOn copies a new row's key, which the store has just chosen, to its children.
+// LinkTo returns what the keys of a parent's children in this table start with.
+func (s *Schema) LinkTo(parent Row) Row {
+	link := make(Row, len(s.Link))
+	for i, column := range s.Link {
+		link[i] = parent[column]
+	}
+	return link
+}
+
+// PassKeyOn copies a new row's key, which the store has just chosen, to all below it.
 func (s *Schema) PassKeyOn(of *Snapshot) {
-	for _, children := range of.Children {
-		for _, child := range children {
-			copy(child.Row, of.Row[:s.KeyLen])
+	for i, child := range s.Children {
+		for _, row := range of.Children[i] {
+			copy(row.Row, child.LinkTo(of.Row))
+			child.PassKeyOn(row)
 		}
 	}
 }

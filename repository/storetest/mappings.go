@@ -52,9 +52,9 @@ func (f mappings) AStructThatWouldLoseDataIsRefused(t *testing.T) {
 
 	type ownVersion struct {
 		domain.Root[ownVersion]
-		Counter int64 `db:"lock_version"`
+		Counter string `db:"lock_version"`
 	}
-	requireRefused(t, refusal[ownVersion](f), "Counter", "lock_version")
+	requireRefused(t, refusal[ownVersion](f), "Counter", "int64")
 
 	type misspelt struct {
 		domain.Root[misspelt]

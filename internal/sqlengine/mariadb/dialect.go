@@ -18,6 +18,7 @@ import (
 type Dialect struct {
 	sqlengine.Plain
 	classifier
+	comparer
 	pool sqlengine.Resender
 }
 

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"slices"
 	"strconv"
 
 	"github.com/lockstep/lockstep/internal/sqlengine"
@@ -18,6 +17,12 @@ type tableDetails struct {
 	columnTriggers bool
 	// adopted says that it has the trigger of migrations.Adopt, which leaves a save alone.
 	adopted bool
+	// foreign says that some of its rows are on another server.
+	foreign bool
+	// partitioned tables cannot return the stamp of a row that is inserted.
+	partitioned bool
+	// identifiesTx says that the server lets the role ask for [transactionID] in a write.
+	identifiesTx bool
 }
 
 func details(t *sqlengine.Table) *tableDetails { return t.Private.(*tableDetails) }
@@ -28,7 +33,7 @@ func (d *Dialect) Describe(ctx context.Context, conn sqlengine.Conn, t *sqlengin
 	// pgx would otherwise reuse what it had prepared for the same text before the table was altered.
 	t.Suffix = " /* " + strconv.FormatInt(t.ID, 10) + " */"
 	t.LockOrder = func(column int, expr string) string {
-		if slices.Contains([]string{"uuid", "bigint", "numeric"}, typeOf(t, column).cast) {
+		if typeOf(t, column).cast == "uuid" || t.Columns[column].Kind == storage.IntKind && !typeOf(t, column).isText {
 			return expr
 		}
 		return expr + `::text COLLATE "C"`
@@ -42,10 +47,10 @@ func (d *Dialect) Describe(ctx context.Context, conn sqlengine.Conn, t *sqlengin
 }
 
 // columnsSQL takes each domain down to its base type.
-const columnsSQL = `SELECT a.attname::text, NOT a.attnotnull, a.atthasdef OR a.attidentity <> '', format_type(a.atttypid, NULL),
+const columnsSQL = `SELECT a.attname::text, NOT a.attnotnull, a.atthasdef OR a.attidentity <> '', format_type(b.oid, NULL),
 	format_type(b.oid, -1), b.mod, format_type(NULLIF(b.typelem, 0), -1),
 	b.typcategory NOT IN ('A', 'C') AND b.typdelim = ',' AND b.typarray <> 0,
-	has_schema_privilege(b.typnamespace, 'USAGE'), b.typcategory = 'S', c.collisdeterministic IS FALSE, a.attidentity = 'a'
+	has_schema_privilege(b.typnamespace, 'USAGE'), b.typcategory = 'S', c.collisdeterministic IS FALSE, a.attidentity = 'a', b.typtype = 'e'
 FROM pg_catalog.pg_attribute a
 LEFT JOIN pg_catalog.pg_collation c ON c.oid = a.attcollation
 CROSS JOIN LATERAL (
@@ -65,6 +70,7 @@ func describeColumns(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Tabl
 			t.Types[column] = newType(t, column, catalogType{
 				name: storage.Text(row[4]), modifier: modifier, element: storage.Text(row[6]), nullable: live.Nullable, scalar: row[7] == true,
 				nameable: row[8] == true, isText: row[9] == true, looseCollation: row[10] == true, identityAlways: row[11] == true,
+				isEnum: row[12] == true,
 			})
 		}
 	}
@@ -86,8 +92,8 @@ func describeKeys(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Table) 
 	return err
 }
 
-// relationSQL gives a row for the table, and one for each trigger and each rule of
-// the relations that a write to it reaches: its partitions, or what a view shows.
+// relationSQL gives a row for the table and one for the server, and others for what is special
+// about the relations that a write to it reaches: its partitions, or what a view shows.
 const relationSQL = `WITH RECURSIVE reached(id) AS (
 	SELECT to_regclass($1::text)::oid
 	UNION SELECT next.id FROM reached, LATERAL (
@@ -95,8 +101,11 @@ const relationSQL = `WITH RECURSIVE reached(id) AS (
 		UNION SELECT d.refobjid FROM pg_catalog.pg_rewrite r JOIN pg_catalog.pg_depend d ON d.objid = r.oid
 		WHERE r.ev_class = reached.id AND r.ev_type = '1'
 			AND d.classid = 'pg_catalog.pg_rewrite'::regclass AND d.refclassid = 'pg_catalog.pg_class'::regclass) next(id))
-SELECT 'table', ascii(relkind::text), relhassubclass, has_table_privilege(oid, 'SELECT') AND relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'heap')
-	FROM pg_catalog.pg_class WHERE oid = to_regclass($1::text)
+SELECT 'table', ascii(relkind::text), relhassubclass, has_table_privilege(oid, 'SELECT') FROM pg_catalog.pg_class WHERE oid = to_regclass($1::text)
+UNION ALL SELECT 'no heap', 0, relkind = 'f', false FROM pg_catalog.pg_class JOIN reached ON id = oid
+	WHERE relkind = 'f' OR relkind = 'r' AND relam <> (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'heap')
+UNION ALL SELECT 'server', 0, EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'citus'), count(DISTINCT proname) = 3 FROM pg_catalog.pg_proc
+	WHERE proname IN ('txid_current', 'pg_postmaster_start_time', 'pg_stat_get_bgwriter_stat_reset_time') AND has_function_privilege(oid, 'EXECUTE')
 UNION ALL SELECT 'policy', 0, false, false FROM pg_catalog.pg_class JOIN reached ON id = oid WHERE relrowsecurity
 UNION ALL SELECT 'trigger', t.tgtype, t.tgattr::text <> '', p.prosrc LIKE 'BEGIN NEW."%" := OLD."%" + 1; RETURN NEW; END' AND t.tgqual IS NOT NULL
 	FROM pg_catalog.pg_trigger t JOIN reached ON id = t.tgrelid JOIN pg_catalog.pg_proc p ON p.oid = t.tgfoid
@@ -118,11 +127,16 @@ func describeRelation(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Tab
 	rows, err := sqlengine.Query(ctx, conn, relationSQL, t.QuotedName)
 	d := details(t)
 	var replaced []storage.Op
+	var noStamps bool
 	for _, row := range rows {
 		number, _ := storage.Int(row[1])
 		switch first, second := row[2] == true, row[3] == true; storage.Text(row[0]) {
 		case "table":
 			describeKind(t, byte(number), first, second)
+		case "no heap":
+			noStamps, d.foreign = true, d.foreign || first
+		case "server": // Citus keeps rows on other servers, and refuses txid_current() in RETURNING
+			noStamps, d.identifiesTx = noStamps || first, second && !first
 		case "policy":
 			d.policies = true
 		case "trigger":
@@ -138,6 +152,13 @@ func describeRelation(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Tab
 			}
 		}
 	}
+	if noStamps {
+		t.Stamp = nil
+	}
+	if d.foreign {
+		t.Live.IsView, t.HidesDuplicates = true, true
+		t.Refuse("a foreign table takes no ON CONFLICT DO UPDATE", "use UpdateOrCreate in place of ForceUpsert", storage.Upsert)
+	}
 	if len(replaced) > 0 {
 		t.Refuse("an INSTEAD OF trigger or a DO INSTEAD rule takes the place of its writes, and with them of the guard",
 			"map the table that holds the rows", replaced...)
@@ -149,7 +170,8 @@ func describeKind(t *sqlengine.Table, kind byte, hasSubtables, showsSystemColumn
 	const ordinary, partitioned = 'r', 'p'
 	t.Live.IsView = kind != ordinary && kind != partitioned
 	t.KeyIsUnique = t.HasUniqueKey() && (kind == partitioned || !hasSubtables)
-	if kind == ordinary && !hasSubtables && showsSystemColumns {
+	details(t).partitioned = kind == partitioned
+	if showsSystemColumns && (kind == partitioned || kind == ordinary && !hasSubtables) {
 		t.Stamp = stamp
 	}
 }

@@ -19,6 +19,7 @@ import (
 type Dialect struct {
 	sqlengine.Plain
 	classifier
+	comparer
 	pool sqlengine.Resender
 }
 

@@ -49,6 +49,10 @@ type step struct {
 	isMixed bool
 	arrays  bool
 	bytes   int
+	// tenant, unless nil, is that of all its rows. It is then no field but a parameter of its
+	// own, by which the server finds the one partition.
+	tenant      any
+	tenantParam string
 }
 
 type field struct {
@@ -71,8 +75,14 @@ func newStep(t *sqlengine.Table, from storage.Step, g guard, assigns bool) *step
 	if g == stampGuard {
 		s.fields = append(s.fields, field{role: oldStamp})
 	}
+	if t.HasTenant {
+		s.tenant = s.Writes[0].Subject().Row[0]
+		if slices.ContainsFunc(s.Writes, func(w storage.Write) bool { return !storage.Equal(w.Subject().Row[0], s.tenant) }) {
+			s.tenant = nil
+		}
+	}
 	for column := range t.Columns {
-		if column != t.Version || t.Version == 0 {
+		if (column != t.Version || t.Version == 0) && (column > 0 || s.tenant == nil) {
 			s.addColumn(column)
 		}
 	}
@@ -82,7 +92,7 @@ func newStep(t *sqlengine.Table, from storage.Step, g guard, assigns bool) *step
 	s.arrays = len(s.Writes) > maxValues && s.size(&s.Writes[0]) <= maxArrayRow &&
 		!slices.ContainsFunc(s.fields, func(f field) bool { return !s.typeOf(f).scalar })
 	for i := range s.Writes {
-		if s.bytes > maxBytes || !s.arrays && (i+1)*len(s.fields) > maxParams {
+		if s.bytes > maxBytes || !s.arrays && (i+1)*len(s.fields) >= maxParams {
 			s.Writes = s.Writes[:i]
 			break
 		}
@@ -116,7 +126,7 @@ func (s *step) addColumn(column int) {
 
 	unseen := column >= t.KeyLen && (blind && access == storage.InsertOnly || s.Op == storage.Upsert && (access == storage.InsertOnly || column == t.Version))
 	mayDiffer := access == storage.ReadOnly || t.Before.Has(s.Op) || setBy > 0 && !typeOf(t, column).keeps()
-	if s.Op != storage.Delete && !s.NoReadBack && (unseen || mayDiffer) && !(s.inserts() && column == 0) {
+	if s.Op != storage.Delete && !s.NoReadBack && (unseen || mayDiffer) && column >= s.naming() || s.assigns && column == t.KeyLen-1 && s.naming() == 0 {
 		s.returned = append(s.returned, column)
 	}
 }
@@ -138,6 +148,9 @@ func (s *step) value(w *storage.Write, f field) any {
 	case isSet:
 		return s.Sets(w, f.column)
 	case oldStamp:
+		if s.table.Parent != nil {
+			return w.Base.Stamp
+		}
 		sum, _ := sumOfStamps(w.Base)
 		return sum
 	}
@@ -183,11 +196,12 @@ func size(value any) int {
 	return bytes
 }
 
+// params returns its number of parameters, at most.
 func (s *step) params() int {
 	if s.arrays {
-		return len(s.fields)
+		return len(s.fields) + 1
 	}
-	return len(s.fields) * len(s.Writes)
+	return len(s.fields)*len(s.Writes) + 1
 }
 
 func (s *step) keepsPlan() bool {
@@ -199,7 +213,7 @@ func (s *step) shape(shape sqlengine.Shape) sqlengine.Shape {
 	if s.arrays {
 		rows = 0
 	}
-	shape = shape.With(int(s.table.ID), int(s.Op), int(s.guard), rows, len(s.fields)).WithFlags(s.NoReadBack)
+	shape = shape.With(int(s.table.ID), int(s.Op), int(s.guard), rows, len(s.fields)).WithFlags(s.NoReadBack, s.tenant != nil)
 	for _, f := range s.fields {
 		shape = shape.With(int(f.role), f.column)
 	}
@@ -207,6 +221,9 @@ func (s *step) shape(shape sqlengine.Shape) sqlengine.Shape {
 }
 
 func (s *step) appendArgs(args []any) []any {
+	if s.tenant != nil {
+		args = append(args, s.table.Types[0].Arg(s.tenant))
+	}
 	if !s.arrays {
 		for i := range s.Writes {
 			for _, f := range s.fields {
@@ -228,6 +245,9 @@ func (s *step) appendArgs(args []any) []any {
 
 // input returns the table v, and an expression for its number of rows.
 func (s *step) input(p *sqlengine.Params) (table, count string) {
+	if s.tenant != nil {
+		s.tenantParam = s.table.Types[0].Param(p)
+	}
 	names, params := make([]string, len(s.fields)), make([]string, len(s.fields))
 	for i := range s.fields {
 		names[i] = "f" + strconv.Itoa(i)
@@ -251,6 +271,9 @@ func (s *step) input(p *sqlengine.Params) (table, count string) {
 
 // ref returns the name of a field of the input, or "" if there is no such field.
 func (s *step) ref(r role, column int) string {
+	if s.tenant != nil && column == 0 && r == oldValue {
+		return s.tenantParam
+	}
 	if i := slices.Index(s.fields, field{r, column}); i >= 0 {
 		return "v.f" + strconv.Itoa(i)
 	}
@@ -258,39 +281,52 @@ func (s *step) ref(r role, column int) string {
 }
 
 func (s *step) returnsStamp() bool {
-	return s.table.Stamp != nil && s.Op != storage.Delete && !s.NoReadBack
+	return s.table.Stamp != nil && s.Op != storage.Delete && !s.NoReadBack && !(s.inserts() && details(s.table).partitioned)
 }
 
-// width is the number of outputs. The first names the row: by its number, or for an
-// insert, which cannot return that, by its first column.
-func (s *step) width() int {
-	if s.returnsStamp() {
-		return len(s.returned) + 2
+// naming is the number of key columns that name a row in the outputs. An insert of roots
+// needs them, since it may pass over some, and cannot return the number of a row.
+func (s *step) naming() int {
+	if s.inserts() && s.table.Version > 0 {
+		return s.table.KeyLen
 	}
-	return len(s.returned) + 1
+	return 0
+}
+
+// width is the number of outputs. The first is a row's number, unless its key names it.
+func (s *step) width() int {
+	width := max(s.naming(), 1) + len(s.returned)
+	if s.returnsStamp() {
+		width++
+	}
+	return width
 }
 
 // complete puts the outputs into the rows that were written, and returns the places
 // of the others.
 func (s *step) complete(outputs []storage.Row) (missed []int) {
-	written, at := make([]bool, len(s.Writes)), 0
+	written, at, naming := make([]bool, len(s.Writes)), 0, s.naming()
 	for i, row := range outputs {
-		if s.inserts() { // they come in the order of the input
-			row[0] = s.table.FromDriver(0, row[0])
-			for len(s.Writes)-at > len(outputs)-i && !storage.Equal(s.Writes[at].Next.Row[0], row[0]) {
-				at++
-			}
-			s.Writes[at].Next.Row[0] = row[0]
-		} else {
+		key := row[:naming]
+		for column, value := range key {
+			key[column] = s.table.FromDriver(column, value)
+		}
+		if !s.inserts() {
 			n, _ := storage.Int(row[0])
 			at = int(n) - 1
 		}
-		next := s.Writes[at].Next
-		for j, column := range s.returned {
-			next.Row[column] = s.table.FromDriver(column, row[1+j])
+		// An insert's come in the order of the input.
+		for len(s.Writes)-at > len(outputs)-i && naming > 0 && !slices.EqualFunc(s.Writes[at].Next.Row[:naming], key, storage.Equal) {
+			at++
 		}
-		if s.returnsStamp() {
-			next.Stamp, _ = row[len(row)-1].(int64)
+		if next := s.Writes[at].Next; next != nil {
+			copy(next.Row, key)
+			for j, column := range s.returned {
+				next.Row[column] = s.table.FromDriver(column, row[max(naming, 1)+j])
+			}
+			if next.Stamp = 0; s.returnsStamp() {
+				next.Stamp, _ = row[len(row)-1].(int64)
+			}
 		}
 		written[at] = true
 		at++

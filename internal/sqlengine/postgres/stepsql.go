@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/sqlengine"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
@@ -21,6 +22,9 @@ func and(terms ...string) string {
 func (s *step) sql(input, condition string, bare bool) string {
 	t := s.table
 	var columns, values, set []string
+	if s.tenant != nil {
+		columns, values = append(columns, t.Quoted[0]), append(values, s.tenantParam)
+	}
 	for _, f := range s.fields {
 		if f.role != newValue {
 			continue
@@ -38,19 +42,26 @@ func (s *step) sql(input, condition string, bare bool) string {
 		return fmt.Sprintf("UPDATE %s t SET %s FROM %s WHERE %s RETURNING %s", t.QuotedName, strings.Join(set, ", "), input, condition, s.outputs("v.n"))
 	}
 	var overriding, onConflict string
-	if s.Op == storage.Upsert && typeOf(t, 0).identityAlways {
+	if (s.Op == storage.Upsert || t.Parent != nil && !s.assigns) && typeOf(t, t.KeyLen-1).identityAlways {
 		overriding = " OVERRIDING SYSTEM VALUE"
 	}
 	if t.Version > 0 && !s.assigns && !bare {
 		onConflict = s.onConflict()
 	}
+	names := "0"
+	if s.naming() > 0 {
+		names = "t." + strings.Join(t.Quoted[:t.KeyLen], ", t.")
+	}
 	return fmt.Sprintf("INSERT INTO %s AS t (%s)%s SELECT %s FROM %s WHERE %s ORDER BY v.n%s RETURNING %s",
-		t.QuotedName, strings.Join(columns, ", "), overriding, strings.Join(values, ", "), input, condition, onConflict, s.outputs("t."+t.Quoted[0]))
+		t.QuotedName, strings.Join(columns, ", "), overriding, strings.Join(values, ", "), input, condition, onConflict, s.outputs(names))
 }
 
 func (s *step) onConflict() string {
 	t := s.table
-	clause := " ON CONFLICT (" + strings.Join(t.Quoted[:t.KeyLen], ", ") + ") DO "
+	if t.HidesDuplicates {
+		return " ON CONFLICT DO NOTHING"
+	}
+	clause := " ON CONFLICT " + t.ConflictTarget() + " DO "
 	if s.Op == storage.Insert {
 		return clause + "NOTHING"
 	}
@@ -59,8 +70,8 @@ func (s *step) onConflict() string {
 		switch {
 		case column == t.Version:
 			set = append(set, name+" = t."+name+" + 1")
-		case column < t.KeyLen: // a collation may take another aggregate's id for this one
-			exactly = append(exactly, t.Types[column].Exactly("t."+name, func() string { return "excluded." + name }))
+		case column < t.KeyLen: // the row may be another tenant's, or a collation may take its id for this one
+			exactly = append(exactly, "t."+name+" = excluded."+name, t.Types[column].Exactly("t."+name, func() string { return "excluded." + name }))
 		case t.Columns[column].Access == storage.Writable:
 			set = append(set, name+" = excluded."+name)
 		}
@@ -108,12 +119,19 @@ func (s *step) isUnchanged() string {
 	t := s.table
 	var terms []string
 	switch s.guard {
-	case stampGuard:
-		sum := t.Stamp("t")
-		for _, child := range t.ChildTables {
-			sum += " + (SELECT COALESCE(sum(" + child.Stamp("c") + "), 0) FROM " + child.QuotedName + " c WHERE " + t.Joins("t", child, "c") + ")"
+	case versionGuard:
+		if t.Deleted > 0 {
+			terms = append(terms, "t."+t.Quoted[t.Deleted]+" IS NULL")
 		}
-		terms = append(terms, sum+" = "+s.ref(oldStamp, 0))
+	case stampGuard:
+		if t.Parent == nil {
+			terms = append(terms, s.stampsOf(t, "t")+" = "+s.ref(oldStamp, 0))
+			break
+		}
+		// The root's guard has vouched for the child as the statement's snapshot has it. If the
+		// statement then had to wait for the row, what counts is whether its values are the same.
+		terms = append(terms, "("+t.Stamp("t")+" = "+s.ref(oldStamp, 0)+" OR "+s.guarded("t")+
+			" = (SELECT "+s.guarded("seen")+" FROM "+t.QuotedName+" seen WHERE "+s.hasKey("seen")+"))")
 	case valueGuard:
 		for column := t.KeyLen; column < len(t.Columns); column++ {
 			if old := s.ref(oldValue, column); old != "" && column != t.Version {
@@ -125,4 +143,28 @@ func (s *step) isUnchanged() string {
 		terms = append(terms, "(SELECT count(*) FROM "+t.QuotedName+" twin WHERE "+s.hasKey("twin")+") = 1")
 	}
 	return and(terms...)
+}
+
+// stampsOf returns the sum of the stamps of a row and of all below it.
+func (s *step) stampsOf(t *sqlengine.Table, alias string) string {
+	sum, below := t.Stamp(alias), alias+"c"
+	for _, child := range t.ChildTables {
+		belongs := child.Joins(below, alias)
+		if child.HasTenant && s.tenant != nil {
+			belongs += " AND " + child.IsTenant(below, func() string { return s.tenantParam })
+		}
+		sum += " + (SELECT COALESCE(sum(" + s.stampsOf(child, below) + "), 0) FROM " + child.QuotedName + " " + below + " WHERE " + belongs + ")"
+	}
+	return sum
+}
+
+// guarded returns, as one text, the columns that the guard compares.
+func (s *step) guarded(alias string) string {
+	var columns []string
+	for column, name := range s.table.Quoted {
+		if s.table.Columns[column].Access != storage.ReadOnly {
+			columns = append(columns, alias+"."+name)
+		}
+	}
+	return "ROW(" + strings.Join(columns, ", ") + ")::text"
 }

@@ -22,12 +22,14 @@ type tx struct {
 	id      string // see transactionID
 	// idleLimit is an expression that is yet to be evaluated.
 	idleLimit string
+	// lastLimit is the latest such expression, which a rollback to a savepoint may undo.
+	lastLimit string
 }
 
 // Piggyback spares two round trips: one that asks for the transaction's id before
 // its commit, and one that sets the idle limit.
-func (t *tx) Piggyback(writes bool) string {
-	switch asks := writes && t.wantsID; {
+func (t *tx) Piggyback(table *sqlengine.Table, writes bool) string {
+	switch asks := writes && t.wantsID && details(table).identifiesTx; {
 	case asks && t.idleLimit != "":
 		return "(SELECT concat(" + transactionID + ", ' ', " + t.idleLimit + "))"
 	case asks:
@@ -44,7 +46,7 @@ func (t *tx) Run(ctx context.Context, s *sqlengine.Statement, args []any) (sqlen
 		return reply, err
 	}
 	last := len(reply.Columns) - 1
-	if t.idleLimit = ""; s.Writes && t.wantsID {
+	if t.idleLimit = ""; strings.Contains(s.Piggyback, transactionID) {
 		t.id, _, _ = strings.Cut(storage.Text(reply.Rows[0][last]), " ")
 		t.wantsID = false
 	}
@@ -60,7 +62,15 @@ func (t *tx) LimitIdle(_ context.Context, limit time.Duration) error {
 		value = "'" + strconv.FormatInt(limit.Milliseconds(), 10) + "'"
 	}
 	t.idleLimit = "set_config('idle_in_transaction_session_timeout', " + value + ", true)"
+	t.lastLimit = t.idleLimit
 	return nil
+}
+
+func (t *tx) RollbackTo(ctx context.Context, savepoint string) error {
+	if err := t.PlainTx.RollbackTo(ctx, savepoint); err != nil || t.lastLimit == "" {
+		return err
+	}
+	return sqlengine.Exec(ctx, t, "SELECT "+t.lastLimit)
 }
 
 func (t *tx) WriteAtOnce(ctx context.Context, p *sqlengine.Plan) (out sqlengine.Outcome, err error) {

@@ -20,9 +20,9 @@ type catalogType struct {
 	// scalar says that an array of it can carry one value for each row.
 	scalar bool
 	// nameable says that the role may use the type's schema.
-	nameable                 bool
-	isText, looseCollation   bool
-	nullable, identityAlways bool
+	nameable                       bool
+	isText, isEnum, looseCollation bool
+	nullable, identityAlways       bool
 }
 
 // A columnType is a sqlengine.Type.
@@ -61,7 +61,7 @@ var (
 )
 
 func newType(t *sqlengine.Table, column int, found catalogType) *columnType {
-	c := &columnType{catalogType: found, field: t.Columns[column], cast: cmp.Or(widest[found.name], found.name), isID: column == 0}
+	c := &columnType{catalogType: found, field: t.Columns[column], cast: cmp.Or(widest[found.name], found.name), isID: t.IsID(column)}
 	c.noRows = "SELECT " + t.Quoted[column] + " FROM " + t.QuotedName + " WHERE false"
 	switch isArray := strings.HasSuffix(c.name, "[]"); {
 	case isArray && c.field.IsArray:

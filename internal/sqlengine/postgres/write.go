@@ -54,7 +54,7 @@ func guardFor(t *sqlengine.Table, roots *storage.Step) (guard, bool) {
 	if roots.Op == storage.Insert {
 		return noGuard, true
 	}
-	stamped := t.Stamp != nil && !slices.ContainsFunc(t.ChildTables, func(child *sqlengine.Table) bool { return child.Stamp == nil })
+	stamped := hasStamps(t)
 	blind := 0
 	for i := range roots.Writes {
 		w := &roots.Writes[i]
@@ -64,8 +64,8 @@ func guardFor(t *sqlengine.Table, roots *storage.Step) (guard, bool) {
 		if w.Blind {
 			blind++
 		}
-		_, hasStamps := sumOfStamps(w.Base)
-		stamped = stamped && hasStamps
+		_, complete := sumOfStamps(w.Base)
+		stamped = stamped && complete
 	}
 	switch {
 	case blind > 0:
@@ -74,6 +74,10 @@ func guardFor(t *sqlengine.Table, roots *storage.Step) (guard, bool) {
 		return stampGuard, true
 	}
 	return valueGuard, len(t.Children) == 0
+}
+
+func hasStamps(t *sqlengine.Table) bool {
+	return t.Stamp != nil && !slices.ContainsFunc(t.ChildTables, func(child *sqlengine.Table) bool { return !hasStamps(child) })
 }
 
 func fitsOneStatement(p *sqlengine.Plan, inTx bool) bool {
@@ -95,8 +99,15 @@ func fitsOneStatement(p *sqlengine.Plan, inTx bool) bool {
 		if op := p.Steps[1+i].Op; other.Before.Has(op) || other.After.Has(op) || details(other).policies || details(other).rules {
 			return false
 		}
+		if step := &p.Steps[1+i]; step.Assigns() && slices.ContainsFunc(step.Writes, hasChildren) { // which need its key
+			return false
+		}
 	}
 	return !t.After.Has(roots.Op) && !roots.Assigns() && (!p.Partial || len(roots.Writes) == 1)
+}
+
+func hasChildren(w storage.Write) bool {
+	return slices.ContainsFunc(w.Next.Children, func(children []*storage.Snapshot) bool { return len(children) > 0 })
 }
 
 func (w *write) roots() *step { return w.steps[0] }
@@ -138,7 +149,7 @@ func (w *write) run(ctx context.Context, on sqlengine.Session) (out sqlengine.Ou
 	for _, s := range w.steps[1:] {
 		args = s.appendArgs(args)
 	}
-	reply, err := on.Run(ctx, w.statement(on.Piggyback(true)), w.roots().appendArgs(args))
+	reply, err := on.Run(ctx, w.statement(on.Piggyback(w.roots().table, true)), w.roots().appendArgs(args))
 	out.Resent = reply.Resent
 	if answer, ok := errors.AsType[serverError](err); ok {
 		w.undone = answer.SQLState() == "22P02" && strings.Contains(answer.Error(), undoNotice) && !w.locked

@@ -35,7 +35,7 @@ const keysSQL = `SELECT * FROM (SELECT l.name, i.name FROM pragma_index_list(?1,
 
 // Describe implements sqlengine.Dialect.
 func (d *Dialect) Describe(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Table) error {
-	t.Live.FoldsCase, t.UntypedNulls = true, true
+	t.Live.FoldsCase, t.UntypedNulls, t.ParsesTimes = true, true, true
 	schema, table := t.NameParts()
 	schema = cmp.Or(schema, "main")
 	columns, err := sqlengine.Query(ctx, conn, columnsSQL, table, schema)

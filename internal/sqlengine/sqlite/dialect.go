@@ -18,6 +18,7 @@ import (
 // Dialect is a sqlengine.Dialect.
 type Dialect struct {
 	sqlengine.Plain
+	comparer
 	pool  sqlengine.Pool
 	queue queue
 	// isWAL says that readers and the writer are known not to keep each other out.

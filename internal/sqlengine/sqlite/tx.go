@@ -66,6 +66,12 @@ func (t *tx) Lock(ctx context.Context, table *sqlengine.Table, q storage.Query, 
 	if q.Lock != storage.ExclusiveOrSkip {
 		return read(q) // BeginWrite has the lock
 	}
+	if q.Keys == nil { // to pass over the rows that are locked would be to find none
+		if err := t.BeginWrite(ctx, table.QuotedName); err != nil {
+			return nil, err
+		}
+		return read(q)
+	}
 	// A transaction that has read is never made to wait for the write lock.
 	t.hasRead = true
 	found, err := read(q)
@@ -83,7 +89,7 @@ func (t *tx) Write(ctx context.Context, table *sqlengine.Table, step storage.Ste
 }
 
 func insertRoot(ctx context.Context, w sqlengine.RowWriter, columns []int, row storage.Row) (bool, error) {
-	return w.Insert(ctx, columns, row, " ON CONFLICT ("+strings.Join(w.Table.Quoted[:w.Table.KeyLen], ", ")+") DO NOTHING")
+	return w.Insert(ctx, columns, row, " ON CONFLICT "+w.Table.ConflictTarget()+" DO NOTHING")
 }
 
 // checkUniqueTimes enforces the unique keys that hold a time. SQLite compares their

@@ -120,13 +120,17 @@ func (bytesType) Exactly(column string, other func() string) string {
 // A timeType compares times as moments, or in a date column as days, however their text spells them.
 type timeType struct{ *columnType }
 
+// moment returns the microseconds since 1970 that a column's text stands for.
+func (c timeType) moment(column string) string {
+	if c.isDate {
+		return "unixepoch(" + seconds(column) + ", 'unixepoch', 'start of day') * 1000000"
+	}
+	return "(" + seconds(column) + " * 1000000 + " + microseconds(column) + ")"
+}
+
 // In starts with a range of text, which an index can serve. No zone is a day off UTC.
 func (c timeType) In(p *sqlengine.Params, column string, slots int) string {
-	compared := "(" + seconds(column) + " * 1000000 + " + microseconds(column) + ")"
-	if c.isDate {
-		compared = "unixepoch(" + seconds(column) + ", 'unixepoch', 'start of day') * 1000000"
-	}
-	return fmt.Sprintf("%[1]s >= ? AND %[1]s < ? AND %[2]s", column, sqlengine.InList(c, p, compared, slots))
+	return fmt.Sprintf("%[1]s >= ? AND %[1]s < ? AND %[2]s", column, sqlengine.InList(c, p, c.moment(column), slots))
 }
 
 func (c timeType) InArgs(args, values []any) []any {

@@ -88,3 +88,33 @@ func decodeArray(v reflect.Value, value any, elem converter, binary bool) error 
 	}
 	return nil
 }
+
+// Elements returns what an array field would hold for some values.
+func (f *Field) Elements(values []any) (storage.Array, error) {
+	slice := f.typ
+	if slice.Kind() == reflect.Pointer {
+		slice = slice.Elem()
+	}
+	elements := storage.Array{}
+	for _, value := range values {
+		one := reflect.New(slice).Elem()
+		field := one
+		if slice != f.typ {
+			field = reflect.New(f.typ).Elem()
+			field.Set(one.Addr())
+		}
+		if reflect.TypeOf(value) == slice.Elem() {
+			one.Set(reflect.Append(one, reflect.ValueOf(value)))
+		} else if stored, err := plain(value); err != nil {
+			return nil, f.invalid(err)
+		} else if err := f.conv.decode(field, storage.Array{stored}); err != nil {
+			return nil, f.invalid(err)
+		}
+		encoded, err := f.encode(field)
+		if err != nil {
+			return nil, err
+		}
+		elements = append(elements, encoded.(storage.Array)...)
+	}
+	return elements, nil
+}

@@ -202,3 +202,9 @@ func assign(v, value reflect.Value) bool {
 	}
 	return true
 }
+
+// ZeroValue returns the column's value for a field that is zero, or nil if its type refuses that.
+func (f *Field) ZeroValue() any {
+	value, _ := f.conv.encode(reflect.New(f.typ).Elem())
+	return value
+}

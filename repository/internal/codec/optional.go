@@ -19,6 +19,9 @@ type optional struct {
 
 var errPartlyNull = errors.New("it is NULL while another column of its struct is not: make the field a pointer, or fill the column")
 
+// IsOptional reports whether the field is behind a pointer, and so may not be there.
+func (f *Field) IsOptional() bool { return len(f.behind) > 0 }
+
 // find returns the field in a record, unless it is behind a nil pointer.
 func (f *Field) find(record reflect.Value) (reflect.Value, bool) {
 	v, err := record.FieldByIndexErr(f.index)

@@ -168,8 +168,7 @@ func (s scope) newField(t reflect.Type, tag tag) (f Field, err error) {
 		IsArray: tag.array, IsDate: tag.date, IsUUID: f.conv.isUUID, Nullable: f.conv.nullable || len(s.behind) > 0,
 	}
 	if f.Access == storage.ReadOnly && len(s.behind) == 0 {
-		// A type that refuses its own zero value reads as NULL in memory.
-		f.Zero, _ = f.conv.encode(reflect.New(t).Elem())
+		f.Zero = f.ZeroValue()
 	}
 	return f, nil
 }

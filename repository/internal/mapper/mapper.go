@@ -7,11 +7,11 @@ package mapper
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lockstep/lockstep/repository/internal/codec"
 	"github.com/lockstep/lockstep/repository/storage"
@@ -20,9 +20,11 @@ import (
 // Spec is what a repository.Mapping says about tables.
 type Spec struct {
 	Table, IDColumn, VersionColumn string
+	KeyColumns                     []string
+	Tenant, SoftDelete             string
 	IDKind                         storage.Kind
-	Serial                         bool
-	Unique                         [][]string
+	IsUUID, Serial                 bool
+	Unique, UniqueLive             [][]string
 	Children                       []Child
 	Types                          codec.Types
 	// Root is the type of the embedded field that holds the id and the version.
@@ -32,90 +34,101 @@ type Spec struct {
 // A Mapper maps one type of record. It is safe for concurrent use.
 type Mapper struct {
 	table
-	collections []*collection
-}
-
-// A table ties the fields of a struct to the columns of a schema.
-type table struct {
-	Schema *storage.Schema
-	// fields holds the field of each column, and nil for a column that has none,
-	// such as the version.
-	fields []*codec.Field
+	// below holds the collections at every depth, each before its own.
+	below []*collection
 }
 
 // New checks the spec against the record's type.
 func New(record reflect.Type, spec Spec) (*Mapper, error) {
 	m := &Mapper{}
-	m.Schema = &storage.Schema{KeyLen: 1, Version: 1, Serial: spec.Serial}
-	m.add(storage.Column{Name: cmp.Or(strings.TrimSpace(spec.IDColumn), "id"), Access: storage.InsertOnly, Kind: spec.IDKind}, nil)
-	m.add(storage.Column{Name: cmp.Or(strings.TrimSpace(spec.VersionColumn), "lock_version"), Kind: storage.IntKind}, nil)
-	for _, child := range spec.Children {
-		if err := m.addCollection(record, child, spec.Types); err != nil {
-			return nil, fmt.Errorf("child %q: %w", child.Field, err)
-		}
-	}
-	fields, err := codec.Fields(record, spec.Types, func(f reflect.StructField) bool {
-		return f.Type == spec.Root || slices.ContainsFunc(m.collections, func(c *collection) bool { return slices.Equal(c.index, f.Index) })
-	})
+	m.Schema = &storage.Schema{Serial: spec.Serial}
+	b, err := newBuilder(&m.table, record, spec.Children, &spec)
 	if err != nil {
 		return nil, err
 	}
-	return m, m.complete(spec.Table, fields, spec.Unique)
+	if err := b.addRootKey(); err != nil {
+		return nil, err
+	}
+	if err := b.addVersionAndDeleted(); err != nil {
+		return nil, err
+	}
+	if err := b.complete(spec.Table, spec.Unique, spec.UniqueLive); err != nil {
+		return nil, err
+	}
+	return m, m.addCollections(b, 1)
 }
 
-func (t *table) add(column storage.Column, field *codec.Field) {
-	t.Schema.Columns, t.fields = append(t.Schema.Columns, column), append(t.fields, field)
-}
-
-// complete adds the name, the remaining fields and the unique keys, and checks them.
-func (t *table) complete(name string, fields []codec.Field, unique [][]string) (err error) {
-	schema := t.Schema
-	schema.Name = strings.TrimSpace(name)
-	if parts := strings.Split(schema.Name, "."); len(parts) > 2 || slices.Contains(parts, "") || codec.CheckText(name) != nil {
-		return fmt.Errorf(`the Table is %q: give a name such as "accounts" or "billing.accounts"`, name)
-	}
-	for i := range fields {
-		t.add(fields[i].Column, &fields[i])
-	}
-	var twice []error
-	for i, c := range schema.Columns {
-		if err := codec.CheckText(c.Name); err != nil {
-			return fmt.Errorf("column %q: %w", c.Name, err)
-		}
-		if first := schema.Index(c.Name); first != i {
-			twice = append(twice, t.mappedTwice(first, i))
+func (b *builder) addRootKey() error {
+	schema, spec := b.Schema, b.spec
+	if tenant := strings.TrimSpace(spec.Tenant); tenant != "" {
+		schema.HasTenant = true
+		if err := b.addKeyPart(tenant, false); err != nil {
+			return err
 		}
 	}
-	if len(twice) > 0 {
-		return errors.Join(twice...)
-	}
-	for _, names := range unique {
-		if len(names) == 0 {
-			return errors.New("a key in Unique has no columns")
+	for _, name := range spec.KeyColumns {
+		if err := b.checkNotTenant("KeyColumns", name); err != nil {
+			return err
 		}
-		key := make([]int, len(names))
-		for i, name := range names {
-			if key[i], err = t.Column(name); err != nil {
-				return fmt.Errorf("in Unique: %w", err)
-			}
+		if err := b.addKeyPart(name, true); err != nil {
+			return err
 		}
-		schema.Unique = append(schema.Unique, key)
 	}
+	if len(spec.KeyColumns) == 0 {
+		if err := b.addKeyPart(cmp.Or(strings.TrimSpace(spec.IDColumn), "id"), false); err != nil {
+			return err
+		}
+		id := len(schema.Columns) - 1
+		if f := b.fields[id]; f != nil && f.Kind == storage.IntKind && spec.IDKind != storage.IntKind {
+			return fmt.Errorf("field %s is an integer, and the id is not: set Mapping.Key to SerialKey, or to IntegerKey if you choose the ids", f.Path)
+		}
+		schema.Columns[id].Kind, schema.Columns[id].IsUUID = spec.IDKind, spec.IsUUID
+	}
+	schema.KeyLen = len(schema.Columns)
 	return nil
 }
 
-func (t *table) mappedTwice(first, second int) error {
-	a, b := t.fields[first], t.fields[second]
-	remedy := "give each its own name in the mapping"
-	switch field := cmp.Or(b, a); {
-	case a != nil && b != nil:
-		remedy = fmt.Sprintf(`by fields %s and %s; rename one, or tag it db:"-"`, a.Path, b.Path)
-	case field != nil && t.Schema.Version > 0:
-		remedy = fmt.Sprintf("domain.Root holds the id and the version, so remove field %s and call ID() or Version()", field.Path)
-	case field != nil:
-		remedy = fmt.Sprintf("the repository fills in a child's parent and position, so remove field %s", field.Path)
+// addKeyPart adds a column of a root's key, whose values are integers or else text.
+func (b *builder) addKeyPart(name string, needsField bool) error {
+	column, f := b.take(storage.Column{Name: strings.TrimSpace(name), Access: storage.InsertOnly, Kind: storage.TextKind})
+	switch {
+	case f == nil && needsField:
+		return fmt.Errorf("the key column %q has no field: add one with that db tag", name)
+	case f == nil:
+	case !f.Comparable || !slices.Contains([]storage.Kind{storage.IntKind, storage.TextKind, storage.AnyKind}, f.Kind):
+		return fmt.Errorf("field %s is a part of the key, so it must be text, an integer or a UUID: change its type", f.Path)
+	case f.Kind == storage.AnyKind:
+		column.Kind = storage.TextKind
 	}
-	return fmt.Errorf("column %q is mapped twice: %s", t.Schema.Columns[second].Name, remedy)
+	column.Nullable = false
+	b.add(column, f)
+	return nil
+}
+
+func (b *builder) addVersionAndDeleted() error {
+	schema := b.Schema
+	column, f := b.take(storage.Column{Name: cmp.Or(strings.TrimSpace(b.spec.VersionColumn), "lock_version"), Kind: storage.IntKind})
+	if column.Kind != storage.IntKind || column.IsArray {
+		return fmt.Errorf("field %s holds the version, so it must be an integer: make it an int64", f.Path)
+	}
+	schema.Version, b.first = schema.KeyLen, schema.KeyLen+1
+	b.add(column, f)
+
+	name := strings.TrimSpace(b.spec.SoftDelete)
+	if name == "" {
+		return nil
+	}
+	column, f = b.take(storage.Column{Name: name, Kind: storage.TimeKind})
+	if f != nil {
+		_, noNull := f.Load(nil)
+		_, noTime := f.Load(time.Time{})
+		if noNull != nil || noTime != nil || column.Kind != storage.TimeKind && column.Kind != storage.AnyKind {
+			return fmt.Errorf("field %s holds the time of a soft delete, or none: make it a *time.Time", f.Path)
+		}
+	}
+	schema.Deleted, column.Kind, column.Nullable = b.first, storage.TimeKind, true
+	b.add(column, f)
+	return nil
 }
 
 // Column returns the place of the column that a caller names.
@@ -127,7 +140,7 @@ func (t *table) Column(name string) (int, error) {
 	for _, c := range t.Schema.Columns {
 		known = append(known, c.Name)
 	}
-	return 0, fmt.Errorf("unknown column %q: the mapping of %s has %s", name, t.Schema.Name, strings.Join(known, ", "))
+	return 0, fmt.Errorf("unknown column %.200q: the mapping of %s has %s", name, t.Schema.Name, strings.Join(known, ", "))
 }
 
 // Field returns the field of a column, or nil.

@@ -17,51 +17,87 @@ func (m *Mapper) Plan(op storage.Op, drafts []*Draft) *storage.Plan {
 		}
 	}
 	plan := &storage.Plan{Steps: []storage.Step{roots}}
-	for i, c := range m.collections {
-		var diff childDiff
-		for root, d := range drafts {
-			var next []*storage.Snapshot
-			if d.Next != nil {
-				next = d.Next.Children[i]
-			}
-			c.diff(&diff, root, d.Base.Children[i], next)
+	if len(m.below) == 0 {
+		return plan
+	}
+	diff := childDiff{writes: make([]childWrites, len(m.below))}
+	for root, d := range drafts {
+		diff.root = root
+		diff.below(&m.table, d.Base, d.Next)
+	}
+	add := func(c *collection, op storage.Op, writes []storage.Write) {
+		if len(writes) > 0 {
+			plan.Steps = append(plan.Steps, storage.Step{Schema: c.Schema, Op: op, Writes: writes})
 		}
-		// In this order a value that must be unique is free before it is taken again.
-		for _, op := range []storage.Op{storage.Delete, storage.Update, storage.Insert} {
-			if len(diff[op]) > 0 {
-				plan.Steps = append(plan.Steps, storage.Step{Schema: c.Schema, Op: op, Writes: diff[op]})
-			}
-		}
+	}
+	// In this order a value that must be unique is free before it is taken again, and no
+	// row is ever without its parent.
+	for i, c := range slices.Backward(m.below) {
+		add(c, storage.Delete, diff.writes[i].deletes)
+	}
+	for i, c := range m.below {
+		add(c, storage.Update, diff.writes[i].updates)
+		add(c, storage.Insert, diff.writes[i].inserts)
+		add(c, storage.Insert, diff.writes[i].unkeyed)
 	}
 	return plan
 }
 
-// A childDiff holds the writes of one collection, by their Op.
-type childDiff [storage.Delete + 1][]storage.Write
+// A childDiff gathers the writes of each collection.
+type childDiff struct {
+	writes []childWrites
+	root   int
+}
 
-func (c *collection) diff(into *childDiff, root int, base, next []*storage.Snapshot) {
-	if slices.Equal(base, next) {
-		return
+type childWrites struct{ deletes, updates, inserts, unkeyed []storage.Write }
+
+// below adds the writes for the children of a row. Either of its states may be nil.
+func (d *childDiff) below(t *table, base, next *storage.Snapshot) {
+	for i, c := range t.collections {
+		var before, after []*storage.Snapshot
+		if base != nil {
+			before = base.Children[i]
+		}
+		if next != nil {
+			after = next.Children[i]
+		}
+		d.children(c, before, after)
 	}
-	add := func(op storage.Op, base, next *storage.Snapshot) {
-		into[op] = append(into[op], storage.Write{Base: base, Next: next, Root: root})
+}
+
+func (d *childDiff) children(c *collection, base, next []*storage.Snapshot) {
+	// Most children are untouched, and where they were.
+	for len(base) > 0 && len(next) > 0 && base[0] == next[0] {
+		base, next = base[1:], next[1:]
 	}
-	left := c.Schema.ByKey(base)
+	for len(base) > 0 && len(next) > 0 && base[len(base)-1] == next[len(next)-1] {
+		base, next = base[:len(base)-1], next[:len(next)-1]
+	}
+	add := func(to *[]storage.Write, base, next *storage.Snapshot) {
+		*to = append(*to, storage.Write{Base: base, Next: next, Root: d.root})
+	}
+	writes, left := &d.writes[c.number], c.Schema.ByKey(base)
 	for _, child := range next {
-		if child.IsNew {
-			add(storage.Insert, nil, child)
-			continue
+		var origin *storage.Snapshot
+		switch {
+		case child.IsNew && c.Schema.Serial && child.Row[c.ownKey()] == nil:
+			add(&writes.unkeyed, nil, child)
+		case child.IsNew:
+			add(&writes.inserts, nil, child)
+		default:
+			key := c.Schema.Key(child)
+			// Several drafts in a row may have changed a child and changed it back.
+			if origin = left[key]; !c.Schema.SameRow(origin, child) {
+				add(&writes.updates, origin, child)
+			}
+			delete(left, key)
 		}
-		key := c.Schema.Key(child)
-		// Several drafts in a row may have changed a child and changed it back.
-		if origin := left[key]; !c.Schema.Same(origin, child) {
-			add(storage.Update, origin, child)
-		}
-		delete(left, key)
+		d.below(&c.table, origin, child)
 	}
 	for _, child := range base {
 		if left[c.Schema.Key(child)] != nil {
-			add(storage.Delete, child, nil)
+			add(&writes.deletes, child, nil)
+			d.below(&c.table, child, nil)
 		}
 	}
 }

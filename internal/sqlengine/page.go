@@ -1,0 +1,134 @@
+package sqlengine
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/lockstep/lockstep/repository/storage"
+)
+
+// A stretch is a part of a query's order that an index has in one piece: the rows that agree
+// with After in the first columns of the order, and in the next one lie beyond it, or are NULL.
+type stretch struct {
+	agree  int
+	isNull bool
+}
+
+// stretches returns those that make up the rows after After. With no After, they part
+// the NULLs of the first column from the rest, since indexes differ on where those go.
+func (s *selection) stretches() (all []stretch) {
+	for i, order := range s.Order {
+		if s.Query.After == nil && i > 0 {
+			break
+		}
+		if s.Query.After != nil && s.Query.After[i] == nil {
+			continue // nothing lies beyond NULL
+		}
+		if all = append(all, stretch{agree: i}); s.isNullable(order.Column) {
+			all = append(all, stretch{agree: i, isNull: true})
+		}
+	}
+	return all
+}
+
+func (t *Table) isNullable(column int) bool { return column >= t.KeyLen && t.live[column].Nullable }
+
+func (s *selection) isIn(part stretch) string {
+	var terms []string
+	for i, order := range s.Order[:part.agree+1] {
+		column, operator := "t."+s.Quoted[order.Column], "="
+		switch last := i == part.agree; {
+		case last && part.isNull, !last && s.Query.After[i] == nil:
+			terms = append(terms, column+" IS NULL")
+			continue
+		case s.Query.After == nil:
+			return column + " IS NOT NULL"
+		case last && order.Desc:
+			operator = "<"
+		case last:
+			operator = ">"
+		}
+		terms = append(terms, s.dialect.Compare(&s.clause, s.Types[order.Column], column, operator, s.Query.After[i]))
+	}
+	return strings.Join(terms, " AND ")
+}
+
+// maxRepeated is the most arguments of conditions that are sent again for each stretch.
+const maxRepeated = 200
+
+// source returns what follows the outputs in a select of roots, which are t.
+//
+// No one condition has an index start in the midst of a run of ties, or of mixed directions.
+// So a page is the first rows of each stretch, put together.
+func (s *selection) source() (text string, isUnion bool) {
+	from, stretches := " FROM "+s.QuotedName+" t", s.stretches()
+	terms := s.conditions("t")
+	if len(stretches) < 2 || s.Limit == 0 || s.Offset > 0 || s.Lock != storage.NoLock || len(s.clause.Args) > maxRepeated {
+		if s.Query.After != nil {
+			either := make([]string, len(stretches))
+			for i, part := range stretches {
+				either[i] = s.isIn(part)
+			}
+			terms = append(terms, "("+strings.Join(either, " OR ")+")")
+		}
+		if text = from + where(terms); !s.counts {
+			text += s.orderBy("t", s.Order, false) + s.limit()
+		}
+		return text, false
+	}
+	selects := make([]string, len(stretches))
+	for i, part := range stretches {
+		if i > 0 {
+			terms = s.conditions("t")
+		}
+		order := s.orderBy("t", s.Order[part.agree:], true)
+		if part.isNull {
+			order = s.orderBy("t", s.Order[part.agree+1:], false)
+		}
+		selects[i] = "SELECT * FROM (SELECT " + s.rawOutputs(false) + from + where(append(terms, s.isIn(part))) + order + s.limit() + ") s" + strconv.Itoa(i)
+	}
+	return " FROM (" + strings.Join(selects, " UNION ALL ") + ") t" + s.orderBy("t", s.Order, false) + s.limit(), true
+}
+
+func where(terms []string) string {
+	if len(terms) == 0 {
+		return ""
+	}
+	return " WHERE " + strings.Join(terms, " AND ")
+}
+
+// orderBy also has a select that locks several rows lock them in key order.
+func (s *selection) orderBy(alias string, order []storage.Order, firstIsSet bool) string {
+	var terms []string
+	for i, o := range order {
+		s.checkSortable(o.Column)
+		key := s.dialect.SortKey(s.Types[o.Column], alias+"."+s.Quoted[o.Column])
+		if s.isNullable(o.Column) && (i > 0 || !firstIsSet) {
+			terms = append(terms, s.dialect.SortLast(key, o.Desc))
+		} else {
+			terms = append(terms, Directed(key, o.Desc))
+		}
+	}
+	if s.Order == nil && s.Lock != storage.NoLock && len(s.keys) != 1 {
+		for column, name := range s.Quoted[:s.KeyLen] {
+			if terms = append(terms, alias+"."+name); s.LockOrder != nil {
+				terms[column] = s.LockOrder(column, terms[column])
+			}
+		}
+	}
+	if len(terms) == 0 {
+		return ""
+	}
+	return " ORDER BY " + strings.Join(terms, ", ")
+}
+
+// limit has a number for the planner to see, and a parameter for the offset, which has many values.
+func (s *selection) limit() (text string) {
+	if s.Limit > 0 {
+		text = " LIMIT " + strconv.Itoa(s.Limit)
+	}
+	if s.Offset > 0 {
+		text += " OFFSET " + s.dialect.Number(&s.clause, s.Offset)
+	}
+	return text
+}

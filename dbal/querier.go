@@ -8,7 +8,6 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/lockstep/lockstep/internal/sqlengine"
-	"github.com/lockstep/lockstep/internal/sqlengine/stdsql"
 	"github.com/lockstep/lockstep/internal/txn"
 )
 
@@ -137,7 +136,7 @@ func (f statement[R]) onPool(ctx context.Context, s *Store, args []any) (R, erro
 	}
 	r, err := f(ctx, where, s.pool.OwnArgs(args))
 	hasRows = err == nil && !f.isExec()
-	if stdsql.IsBroken(err) {
+	if sqlengine.IsBroken(err) {
 		return f.fail(ctx, s, txn.WithEnd(ctx, &sqlengine.UnknownError{Cause: err}))
 	}
 	return r, txn.WithEnd(ctx, err)

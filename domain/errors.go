@@ -27,6 +27,8 @@ var (
 	ErrConstraint = errors.New("a foreign key or a check refuses the change")
 	// ErrNoTenant means that a mapping has a tenant column and the context names no tenant.
 	ErrNoTenant = errors.New("no tenant")
+	// ErrKeyReused means that an idempotency key has already been used, for another command.
+	ErrKeyReused = errors.New("the idempotency key was used for another command")
 	// ErrLocked means that a row is locked and the caller chose not to wait.
 	ErrLocked = errors.New("locked by another transaction")
 	// ErrOutcomeUnknown means that a write was sent and its reply was lost. It

@@ -28,6 +28,7 @@ import (
 type Store struct {
 	mu     sync.Mutex // guards every table and transaction
 	tables map[string]*table
+	views  storage.Attachments[view]
 }
 
 // New returns an empty store. A table comes to be with its first repository.

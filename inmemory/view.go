@@ -18,7 +18,7 @@ type view struct {
 
 // view needs the store's lock.
 func (s *Store) view(schema *storage.Schema) (*view, error) {
-	v := storage.Attached(schema, s, func() *view {
+	v := s.views.Of(schema, func() *view {
 		v := &view{table: s.table(schema), schema: schema}
 		v.err = s.bind(v)
 		return v

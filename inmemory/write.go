@@ -21,7 +21,10 @@ func (t *tx) Apply(ctx context.Context, plan *storage.Plan) (result storage.Resu
 		refused := len(result.Stale) > 0 && !plan.Partial
 		for i, step := range plan.Steps {
 			if !refused || i == 0 && step.Op == storage.Insert {
-				if err := t.write(ctx, step.Without(result.Stale)); err != nil {
+				if step = step.Without(result.Stale); step.Relative {
+					step = t.absolute(step, &plan.Steps[i-1])
+				}
+				if err := t.write(ctx, step); err != nil {
 					return err
 				}
 			}
@@ -92,6 +95,15 @@ func (v *view) lockIfFits(ctx context.Context, t *tx, step *storage.Step, w *sto
 	return fits, nil
 }
 
+func (t *tx) absolute(step storage.Step, counters *storage.Step) storage.Step {
+	v, _ := t.store.view(counters.Schema) // it has just been written
+	var stored []*storage.Snapshot
+	for _, r := range v.match(t, storage.Query{Keys: counters.Keys()}, nil) {
+		stored = append(stored, v.snapshot(t, r))
+	}
+	return step.Absolute(counters.Schema, stored)
+}
+
 // write makes a step's writes, whose roots are locked.
 func (t *tx) write(ctx context.Context, step storage.Step) error {
 	v, err := t.store.view(step.Schema)
@@ -153,7 +165,8 @@ func (v *view) next(step *storage.Step, w *storage.Write, stored storage.Row) st
 	}
 	if overwrites {
 		version, _ := storage.Int(v.cell(stored, v.schema.Version))
-		row[v.columns[v.schema.Version]] = version + 1
+		raise, _ := storage.Int(w.Next.Row[v.schema.Version])
+		row[v.columns[v.schema.Version]] = version + raise
 	}
 	return row
 }

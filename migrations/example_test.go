@@ -16,7 +16,7 @@ func ExampleEventLog() {
 		log.Fatal(err)
 	}
 	fmt.Println(fs.Glob(files, "*.up.sql"))
-	// Output: [0001_event_streams.up.sql 0002_events.up.sql] <nil>
+	// Output: [0001_event_streams.up.sql 0002_events.up.sql 0003_feed_position.up.sql 0004_feed_index.up.sql 0005_event_checkpoints.up.sql] <nil>
 }
 
 func ExampleBank() {

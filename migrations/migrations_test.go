@@ -14,7 +14,7 @@ import (
 // The tests that run this SQL on all three databases are in lab/migrate.
 
 func TestEveryDialectHasTheSameFiles(t *testing.T) {
-	for _, set := range []func(dbal.Dialect) (fs.FS, error){migrations.Bank, migrations.EventLog} {
+	for _, set := range []func(dbal.Dialect) (fs.FS, error){migrations.Bank, migrations.EventLog, migrations.Receipts} {
 		list := func(dialect dbal.Dialect) []string {
 			files, err := set(dialect)
 			require.NoError(t, err)

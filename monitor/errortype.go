@@ -24,6 +24,7 @@ var errorTypes = []struct {
 	{domain.ErrInvalidValue, "invalid_value"},
 	{domain.ErrConstraint, "constraint"},
 	{domain.ErrNoTenant, "no_tenant"},
+	{domain.ErrKeyReused, "key_reused"},
 }
 
 // ErrorType names the kind of err without using its text, so the result is fit
@@ -31,7 +32,7 @@ var errorTypes = []struct {
 //
 //   - "" for nil;
 //   - outcome_unknown, canceled, deadline_exceeded, conflict, not_found,
-//     duplicate, locked, invalid_id, invalid_value, constraint or no_tenant;
+//     duplicate, locked, invalid_id, invalid_value, constraint, no_tenant or key_reused;
 //   - PostgreSQL's SQLSTATE, such as 23502;
 //   - the Go type of the innermost error, such as *sqlite.Error.
 func ErrorType(err error) string {

@@ -40,4 +40,7 @@ type Hooks struct {
 	GaveUp func(ctx context.Context, op Operation, attempts int, err error)
 	// Unknown is called when a call ends in [domain.ErrOutcomeUnknown].
 	Unknown func(ctx context.Context, op Operation, err error)
+	// Behind is called about once a second for each follower of an event log, with the
+	// number of events that it has yet to handle. Unless that is 0, it costs a query.
+	Behind func(ctx context.Context, op Operation, consumer string, events int64)
 }

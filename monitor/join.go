@@ -58,6 +58,14 @@ func Join(all ...Hooks) Hooks {
 	}
 	for _, h := range all {
 		joined.Operation = nest(joined.Operation, h.Operation)
+		if earlier := joined.Behind; h.Behind != nil { // which stays nil if it can, since it is not free
+			joined.Behind = func(ctx context.Context, op Operation, consumer string, events int64) {
+				if earlier != nil {
+					earlier(ctx, op, consumer, events)
+				}
+				h.Behind(ctx, op, consumer, events)
+			}
+		}
 	}
 	return joined
 }

@@ -11,7 +11,7 @@ import (
 
 // Log returns hooks that write to logger, or to slog's default logger if it is
 // nil. An unknown outcome is an error, giving up a warning and a conflict
-// information. Operations, waits and retries are logged at the debug level.
+// information. Operations, waits, retries and a follower's lag are logged at the debug level.
 func Log(logger *slog.Logger) Hooks {
 	current := func() *slog.Logger { return cmp.Or(logger, slog.Default()) }
 	log := func(ctx context.Context, level slog.Level, message string, op Operation, attrs ...slog.Attr) {
@@ -45,6 +45,11 @@ func Log(logger *slog.Logger) Hooks {
 		},
 		Unknown: func(ctx context.Context, op Operation, _ error) {
 			log(ctx, slog.LevelError, "outcome unknown: the write may have been committed", op)
+		},
+		Behind: func(ctx context.Context, op Operation, consumer string, events int64) {
+			if events > 0 {
+				log(ctx, slog.LevelDebug, "follower is behind", op, slog.String("consumer", consumer), slog.Int64("events", events))
+			}
 		},
 	}
 }

@@ -45,7 +45,7 @@ type written struct {
 
 // lanes returns those of the context's tenant. [lanes.release] must follow.
 func (s *Store) lanes(ctx context.Context, schema *storage.Schema) *lanes {
-	table := storage.Attached(schema, s, func() *tableLanes { return &tableLanes{of: map[tenancy.Tenant]*lanes{}} })
+	table := s.tables.Of(schema, func() *tableLanes { return &tableLanes{of: map[tenancy.Tenant]*lanes{}} })
 	tenant := tenancy.From(ctx)
 	table.mu.Lock()
 	defer table.mu.Unlock()

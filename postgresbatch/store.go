@@ -19,6 +19,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/lockstep/lockstep/dbal"
+	"github.com/lockstep/lockstep/repository/storage"
 )
 
 // Config tunes a [Store]. Its zero value is the default.
@@ -36,6 +37,7 @@ type Config struct {
 type Store struct {
 	*dbal.Store
 	runners *runners // nil without GroupCommit
+	tables  storage.Attachments[tableLanes]
 }
 
 // New returns a store on db, without a round trip. A nil cfg means the defaults.

@@ -92,9 +92,20 @@ func (r *WriteRepository[T]) tryCombined(ctx context.Context, call observe.Call,
 // decision what was stored for it.
 func (r *WriteRepository[T]) writeCombined(ctx context.Context, loaded, last *storage.Snapshot, decisions []*decision[T], shared bool) error {
 	ctx = tenancy.With(ctx, tenancy.From(decisions[0].ctx))
+	withEvents := slices.ContainsFunc(decisions, func(d *decision[T]) bool { return hasEvents(d.change) })
 	apply := func(ctx context.Context) error {
 		// A call that was left behind may still be reading the last state.
-		result, err := r.store.Apply(ctx, r.mapper.Plan(storage.Update, []*mapper.Draft{{Base: loaded, Next: last.Clone()}}))
+		plan := r.mapper.Plan(storage.Update, []*mapper.Draft{{Base: loaded, Next: last.Clone()}})
+		if r.log != nil && withEvents {
+			var events []Event
+			for _, d := range decisions {
+				events = r.appendEvents(events, storage.Update, d.change, d.Next)
+			}
+			if err := r.addToLog(plan, [][]Event{events}); err != nil {
+				return err
+			}
+		}
+		result, err := r.store.Apply(ctx, plan)
 		if err != nil {
 			return err
 		}
@@ -106,7 +117,7 @@ func (r *WriteRepository[T]) writeCombined(ctx context.Context, loaded, last *st
 		}
 		return nil
 	}
-	if !slices.ContainsFunc(decisions, func(d *decision[T]) bool { return hasEvents(d.change) }) {
+	if !withEvents || r.sink == nil {
 		return apply(ctx)
 	}
 	return r.store.Atomic(ctx, func(ctx context.Context) error {
@@ -145,7 +156,7 @@ func (r *WriteRepository[T]) emitCombined(ctx context.Context, decisions []*deci
 		if shared {
 			ctx = txn.With(context.WithoutCancel(d.ctx), scope)
 		}
-		if err := r.emit(ctx, storage.Update, []*change[T]{d.change}); err != nil {
+		if err := r.emit(ctx, []Sink{r.sink}, storage.Update, []*change[T]{d.change}); err != nil {
 			return err
 		}
 		d.afterCommit = scope.TakeAfterCommit()

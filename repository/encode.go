@@ -84,8 +84,8 @@ func (r *WriteRepository[T]) encodeIn(attempt *txn.Attempt, w writing, c *change
 	if earlier != nil { // BeforeSave has had its turn
 		c.events = earlier.events
 	}
-	if err == nil && len(c.events) > 0 && r.sink == nil {
-		err = errors.New("it has recorded events and the repository has no sink for them: set Config.Sink")
+	if err == nil && len(c.events) > 0 && r.sink == nil && r.log == nil {
+		err = errors.New("it has recorded events and the repository has no sink for them: set Config.Log or Config.Sink")
 	}
 	if err != nil {
 		return r.describe("write", c.root.ID(), err)

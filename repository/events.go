@@ -3,8 +3,10 @@ package repository
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/lockstep/lockstep/repository/storage"
+	"github.com/lockstep/lockstep/unitofwork"
 )
 
 // Event is a domain event that an aggregate recorded on its Root.
@@ -29,31 +31,80 @@ type Event struct {
 // The events of a batch come in one call: by tenant and id, and then oldest first.
 type Sink func(ctx context.Context, events []Event) error
 
+// An EventLog is an *eventlog.Log, which this package cannot name.
+type EventLog interface {
+	Database() unitofwork.Database
+	Sink() Sink
+	Steps(events [][]Event) ([]storage.Step, error)
+}
+
 func hasEvents[T any](c *change[T]) bool { return len(c.events) > 0 }
 
-// emit hands the events of changes that have been stored to the sink.
-func (r *WriteRepository[T]) emit(ctx context.Context, op storage.Op, changes []*change[T]) error {
-	var events []Event
-	for _, c := range changes {
-		if !hasEvents(c) {
-			continue
-		}
-		e := Event{Aggregate: r.name, ID: r.keys.id(c.stored.Row)}
-		if e.Version, _ = storage.Int(c.stored.Row[r.schema.Version]); op == storage.Delete && !r.isSoft(op) {
-			e.Version++
-		}
-		if r.schema.HasTenant {
-			e.Tenant = storage.Text(c.stored.Row[0])
-		}
-		for _, e.Data = range c.events {
-			events = append(events, e)
-		}
-	}
-	if len(events) == 0 {
+// logsInPlan reports whether there are events for the log that can join the plan. For
+// that, the ids that name their streams have to be known.
+func (r *WriteRepository[T]) logsInPlan(op storage.Op, changes []*change[T]) bool {
+	return r.log != nil && changes[0].key != "" && !r.upsertsChildren(op) && slices.ContainsFunc(changes, hasEvents)
+}
+
+// addToLog adds to a plan the events of each of its roots.
+func (r *WriteRepository[T]) addToLog(plan *storage.Plan, events [][]Event) error {
+	steps, err := r.log.Steps(events)
+	plan.Steps = append(plan.Steps, steps...)
+	return r.eventsFailed(err)
+}
+
+// sinksFor returns those that have to be called after a write, in its transaction.
+func (r *WriteRepository[T]) sinksFor(op storage.Op, changes []*change[T]) (sinks []Sink) {
+	if !slices.ContainsFunc(changes, hasEvents) {
 		return nil
 	}
-	if err := r.sink(ctx, events); err != nil {
-		return fmt.Errorf("store the events of %s: %w", r.name, err)
+	if r.log != nil && !r.logsInPlan(op, changes) {
+		sinks = append(sinks, r.log.Sink())
+	}
+	if r.sink != nil {
+		sinks = append(sinks, r.sink)
+	}
+	return sinks
+}
+
+// appendEvents appends those of a change, whose root is or will be in some state.
+func (r *WriteRepository[T]) appendEvents(events []Event, op storage.Op, c *change[T], root *storage.Snapshot) []Event {
+	if !hasEvents(c) {
+		return events
+	}
+	e := Event{Aggregate: r.name, ID: r.keys.id(root.Row)}
+	if e.Version, _ = storage.Int(root.Row[r.schema.Version]); op == storage.Delete && !r.isSoft(op) {
+		e.Version++
+	}
+	if r.schema.HasTenant {
+		e.Tenant = storage.Text(root.Row[0])
+	}
+	for _, e.Data = range c.events {
+		events = append(events, e)
+	}
+	return events
+}
+
+// emit hands the events of changes that have been stored to some sinks.
+func (r *WriteRepository[T]) emit(ctx context.Context, sinks []Sink, op storage.Op, changes []*change[T]) error {
+	for _, sink := range sinks {
+		var events []Event
+		for _, c := range changes {
+			events = r.appendEvents(events, op, c, c.stored)
+		}
+		if len(events) == 0 {
+			return nil
+		}
+		if err := sink(ctx, events); err != nil {
+			return r.eventsFailed(err)
+		}
 	}
 	return nil
+}
+
+func (r *WriteRepository[T]) eventsFailed(err error) error {
+	if err != nil {
+		err = fmt.Errorf("store the events of %s: %w", r.name, err)
+	}
+	return err
 }

@@ -61,6 +61,10 @@ func (r *WriteRepository[T]) ForceDelete(ctx context.Context, ids []domain.ID[T]
 	return deleted, nil
 }
 
+func (r *WriteRepository[T]) upsertsChildren(op storage.Op) bool {
+	return op == storage.Upsert && len(r.schema.Children) > 0
+}
+
 // upsertWithChildren writes the roots first. That locks them, and shows which children
 // they have. It needs a transaction.
 func (r *WriteRepository[T]) upsertWithChildren(ctx context.Context, changes []*change[T]) (storage.Result, error) {

@@ -3,6 +3,7 @@ package repository
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -45,8 +46,11 @@ type Config struct {
 	// the guard and leave the version. BeforeSave is then not called. By default such
 	// a save raises the version, which is how callers take turns on an aggregate.
 	SkipUnchanged bool
-	// Sink receives the events that aggregates record. Without one, saving an
-	// aggregate that has events is an error.
+	// Log is an *eventlog.Log on the same database. It gets the events that aggregates
+	// record, each aggregate's in a stream of its own, by the very statement that saves it.
+	Log EventLog
+	// Sink receives those events too, in the save's transaction. With neither, saving
+	// an aggregate that has events is an error.
 	Sink Sink
 	// Hooks are told of operations, conflicts and retries.
 	Hooks monitor.Hooks
@@ -68,6 +72,7 @@ type WriteRepository[T any] struct {
 
 	policy                 txn.Policy
 	combine, skipUnchanged bool
+	log                    EventLog
 	sink                   Sink
 	hooks                  monitor.Hooks
 	liveKeys               atomic.Pointer[keyLayout] // see keyspace
@@ -82,12 +87,15 @@ func New[T any, P domain.Aggregate[T]](store Store, m Mapping[T], cfg *Config) (
 	if cfg == nil {
 		cfg = &Config{}
 	}
-	r := &WriteRepository[T]{combine: cfg.Combine, skipUnchanged: cfg.SkipUnchanged, sink: cfg.Sink, hooks: cfg.Hooks}
+	r := &WriteRepository[T]{combine: cfg.Combine, skipUnchanged: cfg.SkipUnchanged, log: cfg.Log, sink: cfg.Sink, hooks: cfg.Hooks}
 	r.name = cmp.Or(strings.TrimSpace(m.Name), reflect.TypeFor[T]().String())
 	source, err := txn.SourceOf(store)
 	if err == nil {
 		r.store, r.system = txn.NewStore(source, store), store.Database().System
 		r.policy, err = txn.Policy(cfg.Retry).Resolve()
+	}
+	if err == nil && r.log != nil && r.log.Database() != store.Database() {
+		err = errors.New("its Log is nil or on another database, so events would not commit with their aggregate: build both on one store")
 	}
 	if err == nil {
 		err = r.bind(store, m)

@@ -1,6 +1,7 @@
 package repository
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -10,6 +11,7 @@ import (
 	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/rootstate"
 	"github.com/lockstep/lockstep/internal/txn"
+	"github.com/lockstep/lockstep/repository/internal/receipt"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
@@ -19,6 +21,8 @@ type writing struct {
 	partial bool // it writes the fresh ones even if others are stale
 	// restores says that it undoes their soft delete.
 	restores bool
+	// receipt, unless nil, is written with them.
+	receipt *receipt.Receipt
 }
 
 // write is the way by which aggregates reach the store: it encodes them, applies the
@@ -32,7 +36,7 @@ func (r *WriteRepository[T]) write(ctx context.Context, call observe.Call, w wri
 	if len(changes) == 0 {
 		return nil, ctx.Err()
 	}
-	if slices.ContainsFunc(changes, hasEvents) || w.op == storage.Upsert && len(r.schema.Children) > 0 {
+	if r.upsertsChildren(w.op) || len(r.sinksFor(w.op, changes)) > 0 {
 		err = r.store.Atomic(ctx, func(ctx context.Context) (err error) {
 			stale, err = r.apply(ctx, w, changes)
 			return err
@@ -55,17 +59,14 @@ func (r *WriteRepository[T]) write(ctx context.Context, call observe.Call, w wri
 
 func (r *WriteRepository[T]) apply(ctx context.Context, w writing, changes []*change[T]) (stale []*change[T], err error) {
 	var result storage.Result
-	if w.op == storage.Upsert && len(r.schema.Children) > 0 {
+	if r.upsertsChildren(w.op) {
 		result, err = r.upsertWithChildren(ctx, changes)
+	} else if plan, failed := r.plan(w, changes); failed != nil {
+		return nil, failed
 	} else {
-		op := w.op
-		if r.isSoft(op) {
-			op = storage.Update
-		}
-		plan := r.mapper.Plan(op, draftsOf(changes))
-		plan.Partial = w.partial
 		result, err = r.store.Apply(ctx, plan)
 	}
+	sinks := r.sinksFor(w.op, changes)
 	for _, i := range result.Stale {
 		stale = append(stale, changes[i])
 	}
@@ -78,7 +79,7 @@ func (r *WriteRepository[T]) apply(ctx context.Context, w writing, changes []*ch
 	if len(stale) > 0 {
 		changes = slices.DeleteFunc(slices.Clone(changes), func(c *change[T]) bool { return c.stored == nil })
 	}
-	if err := r.emit(ctx, w.op, changes); err != nil {
+	if err := r.emit(ctx, sinks, w.op, changes); err != nil {
 		return nil, err
 	}
 	// This is before the commit, so that what the sink leaves for after it finds them saved.
@@ -88,6 +89,25 @@ func (r *WriteRepository[T]) apply(ctx context.Context, w writing, changes []*ch
 		}
 	}
 	return stale, err
+}
+
+func (r *WriteRepository[T]) plan(w writing, changes []*change[T]) (plan *storage.Plan, err error) {
+	if r.isSoft(w.op) {
+		plan = r.mapper.Plan(storage.Update, draftsOf(changes))
+	} else {
+		plan = r.mapper.Plan(w.op, draftsOf(changes))
+	}
+	if plan.Partial = w.partial; w.receipt != nil {
+		plan.Steps = append(plan.Steps, w.receipt.Step())
+	}
+	if !r.logsInPlan(w.op, changes) {
+		return plan, nil
+	}
+	events := make([][]Event, len(changes))
+	for i, c := range changes {
+		events[i] = r.appendEvents(nil, w.op, c, cmp.Or(c.Next, c.Base))
+	}
+	return plan, r.addToLog(plan, events)
 }
 
 // advance moves an aggregate on to the state that was stored.

@@ -241,12 +241,22 @@ func (t *Tx) applyLocked(ctx context.Context, p *Plan) (result storage.Result, e
 		if roots.Op == storage.Delete { // the roots go last, for their children's foreign keys
 			i = (n + 1) % len(p.Steps)
 		}
-		missed, err := t.writeStep(ctx, p.Tables[i], p.Steps[i].Without(stale))
+		step := p.Steps[i].Without(stale)
+		if step.Relative {
+			counters, err := t.read(ctx, p.Tables[i-1], storage.Query{Keys: p.Steps[i-1].Keys(), VersionsOnly: true})
+			if err != nil {
+				return result, err
+			}
+			step = step.Absolute(p.Tables[i-1].Schema, counters)
+		}
+		missed, err := t.writeStep(ctx, p.Tables[i], step)
 		switch {
 		case err != nil:
 			return result, err
 		case len(missed) > 0 && i > 0 && p.Steps[i].Op != storage.Insert:
 			return result, fmt.Errorf("%w: rows of %s were changed without their root", domain.ErrConflict, p.Tables[i].Name)
+		case len(missed) > 0 && i > 0 && step.Schema.Version > 0: // a receipt, whose insert passes over a key that is taken
+			return result, &domain.DuplicateError{Constraint: step.Schema.Name + "_pkey"}
 		case len(missed) > 0 && (i > 0 || roots.Op == storage.Upsert || roots.Assigns()):
 			return result, ErrSuppressed
 		}

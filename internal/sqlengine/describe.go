@@ -23,7 +23,7 @@ type slot struct {
 }
 
 func (e *Engine) slot(schema *storage.Schema) *slot {
-	return storage.Attached(schema, e, func() *slot {
+	return e.slots.Of(schema, func() *slot {
 		parts := strings.SplitN(schema.Name, ".", 2)
 		for i, part := range parts {
 			parts[i] = e.dialect.Quote(part)

@@ -21,6 +21,7 @@ type Engine struct {
 	executor
 	pool    Pool
 	dialect Dialect
+	slots   storage.Attachments[slot]
 }
 
 // An executor is a storage.Executor on a session.

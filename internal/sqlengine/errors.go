@@ -1,12 +1,17 @@
 package sqlengine
 
 import (
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"reflect"
 	"regexp"
+	"strings"
 
 	"github.com/lockstep/lockstep/domain"
+	"github.com/lockstep/lockstep/repository/storage"
 )
 
 // A Classifier knows a driver's errors.
@@ -23,6 +28,8 @@ type Fault struct {
 	Invalid string
 	// Remedy, if set, is added to the error's text.
 	Remedy string
+	// Unavailable says that the server is going down, coming up, or full.
+	Unavailable bool
 }
 
 // FaultKind says what became of a statement that failed.
@@ -130,8 +137,25 @@ func translate(c Classifier, err error) error {
 		return fmt.Errorf("%w: %w", domain.ErrConflict, err)
 	case f.Remedy != "":
 		return fmt.Errorf("%w: %s", err, f.Remedy)
+	case f.Unavailable || IsBroken(err) || isUnreachable(err):
+		return unavailableError{err}
 	}
 	return err
+}
+
+type unavailableError struct{ error }
+
+func (unavailableError) Is(target error) bool { return target == storage.ErrUnavailable }
+
+func (e unavailableError) Unwrap() error { return e.error }
+
+// IsBroken reports whether a connection broke under a statement, in any driver's words.
+func IsBroken(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Op != "dial"
+	}
+	return errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) ||
+		err != nil && (strings.HasSuffix(err.Error(), "conn closed") || strings.HasSuffix(err.Error(), "invalid connection"))
 }
 
 // NameIn returns what a pattern's group matches in an error's text, or "".

@@ -83,7 +83,7 @@ func (w RowWriter) Insert(ctx context.Context, columns []int, row storage.Row, c
 	return reply.Affected > 0, err
 }
 
-// update sets some columns of the row with a key. With raise it also adds 1 to the version.
+// update sets some columns of the row with a key. With raise it also adds the row's version to the stored one.
 func (w RowWriter) update(ctx context.Context, columns []int, key, row storage.Row, raise bool) (bool, error) {
 	t := w.Table
 	s := t.Statement(Shape("u").WithFlags(raise).With(columns...), func() *Statement {
@@ -93,11 +93,15 @@ func (w RowWriter) update(ctx context.Context, columns []int, key, row storage.R
 			set = append(set, t.Quoted[column]+" = "+t.Types[column].Param(&p))
 		}
 		if version := t.Quoted[t.Version]; raise {
-			set = append(set, version+" = "+version+" + 1")
+			set = append(set, version+" = "+version+" + "+t.Types[t.Version].Param(&p))
 		}
 		return &Statement{Text: t.UpdateVerb + " " + t.QuotedName + " SET " + strings.Join(set, ", ") + " WHERE " + t.HasKey(&p), Writes: true}
 	})
-	done, err := w.change(ctx, s, t.args(columns, row), key)
+	args := t.args(columns, row)
+	if raise {
+		args = append(args, row[t.Version])
+	}
+	done, err := w.change(ctx, s, args, key)
 	if err == nil && !done && !raise && w.RecountLock != "" {
 		return w.Exists(ctx, key)
 	}

@@ -174,6 +174,9 @@ func (t *Table) RefuseType(column int, typeName, remedy string) {
 
 // unusable returns the reason why nothing can be done with the table, if there is one.
 func (t *Table) unusable() error {
+	if t.Migration != "" && slices.Contains(t.Types, nil) {
+		return fmt.Errorf("table %s does not exist, or lacks a column: run the files of %s", t.Name, t.Migration)
+	}
 	if len(t.Live.Columns) == 0 {
 		return fmt.Errorf("table %s does not exist: create it, or correct the name in the mapping", t.Name)
 	}

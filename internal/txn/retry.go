@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/observe"
+	"github.com/lockstep/lockstep/repository/storage"
 )
 
 // Policy is documented as unitofwork.RetryPolicy.
@@ -61,4 +62,19 @@ func (p Policy) Retry(ctx context.Context, call observe.Call, try func(*Attempt)
 // because of another writer.
 func IsConflict(err error) bool {
 	return errors.Is(err, domain.ErrConflict) && !errors.Is(err, domain.ErrOutcomeUnknown)
+}
+
+// IsTransient reports whether err comes of a database that went away, and may come back.
+func IsTransient(err error) bool {
+	return errors.Is(err, storage.ErrUnavailable) || errors.Is(err, domain.ErrOutcomeUnknown)
+}
+
+// Pause waits for the database after so many failures in a row, and reports whether ctx has lasted.
+func Pause(ctx context.Context, failures int) bool {
+	delay := min(time.Millisecond<<min(failures, 10), time.Second)
+	select {
+	case <-time.After(delay - rand.N(delay/2)):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

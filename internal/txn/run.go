@@ -45,6 +45,19 @@ func (src Source) Run(ctx context.Context, opts sql.TxOptions, work Work) error 
 	return s.run(ctx, work)
 }
 
+// RunOnce is Run for work that nothing can repeat. As in a transaction that was joined,
+// an Update in it gets past a conflict by itself.
+func (src Source) RunOnce(ctx context.Context, work Work) error {
+	s, err := src.open(ctx, sql.TxOptions{})
+	if err != nil {
+		return err
+	}
+	if s.parent == nil {
+		s.joined = true
+	}
+	return s.run(ctx, work)
+}
+
 // Atomic makes several calls count as one. Like one, if the database refused it,
 // it dooms the scope around it; a stale version does not.
 func (src Source) Atomic(ctx context.Context, work Work) error {

@@ -19,7 +19,7 @@ type unit struct {
 	tx        storage.Tx
 	database  any
 	isolation sql.IsolationLevel
-	joined    bool         // its caller began it, and will end it
+	joined    bool         // nothing around it can run it again
 	attempt   *Attempt     // nil unless the transaction may be retried
 	pulse     atomic.Int64 // odd while a statement runs
 
@@ -167,6 +167,6 @@ func (s *Scope) Err() error {
 	return nil
 }
 
-// IsJoined reports whether the scope is in a transaction of the caller's, which
-// nothing here can retry. The scope may be nil.
+// IsJoined reports whether the scope is in a transaction that nothing here can retry, such
+// as one of the caller's. The scope may be nil.
 func (s *Scope) IsJoined() bool { return s != nil && s.joined }

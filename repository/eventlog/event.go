@@ -21,8 +21,12 @@ type Event struct {
 	Metadata map[string]string
 	// Time defaults to that of the append. It is kept in UTC, to the microsecond.
 	Time time.Time
-	// Version is its place in the stream, from 1. Append ignores it.
+	// Version is its place in the stream, from 1. Append ignores it, and the fields below.
 	Version int64
+	// Stream names its stream, and Position is its place in the feed of all streams, from 1.
+	// Only ReadAll and Follow set Position.
+	Stream   string
+	Position int64
 }
 
 // NewEvent returns an event whose payload is a value in JSON. It refuses a value
@@ -44,8 +48,13 @@ type row struct {
 	Time     time.Time         `db:"recorded_at"`
 }
 
-// versionColumn is the place of row.Version.
-const versionColumn = 1
+// The places of some of the columns. The feed has its position after them all.
+const (
+	streamColumn   = 0
+	versionColumn  = 1
+	timeColumn     = 5
+	positionColumn = 6
+)
 
 var rowFields = func() []codec.Field {
 	fields, err := codec.Fields(reflect.TypeFor[row](), nil, func(reflect.StructField) bool { return false })
@@ -88,5 +97,5 @@ func decode(values storage.Row) (Event, error) {
 	if len(r.Metadata) == 0 {
 		r.Metadata = nil
 	}
-	return Event{Type: r.Type, Payload: r.Payload, Metadata: r.Metadata, Time: r.Time, Version: r.Version}, nil
+	return Event{Type: r.Type, Payload: r.Payload, Metadata: r.Metadata, Time: r.Time, Version: r.Version, Stream: r.Stream}, nil
 }

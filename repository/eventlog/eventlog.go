@@ -12,6 +12,9 @@
 // There are two defences. Writers of a stream take turns on its row in the streams
 // table, and UNIQUE (stream_name, event_version) stops one that went round that
 // row. Package migrations has the tables.
+//
+// [Log.ReadAll] and [Log.Follow] give the events of all streams as one feed, for
+// projections and for a relay to a broker.
 package eventlog
 
 import (
@@ -29,26 +32,32 @@ import (
 	"github.com/lockstep/lockstep/repository"
 	"github.com/lockstep/lockstep/repository/internal/codec"
 	"github.com/lockstep/lockstep/repository/storage"
+	"github.com/lockstep/lockstep/unitofwork"
 )
 
 // Config tunes a [Log]. Its zero value is the default.
 type Config struct {
-	// StreamsTable defaults to "event_streams", and EventsTable to "events".
-	StreamsTable, EventsTable string
-	// Hooks are told of operations and conflicts.
+	// StreamsTable defaults to "event_streams", EventsTable to "events", and
+	// CheckpointsTable, which only the feed needs, to "event_checkpoints".
+	StreamsTable, EventsTable, CheckpointsTable string
+	// Hooks are told of operations and conflicts, and how far behind each follower is.
 	Hooks monitor.Hooks
 }
 
 // A Log holds streams of events. It is safe for concurrent use.
 type Log struct {
 	store           *txn.Store
-	system          string
+	database        unitofwork.Database
 	streams, events *storage.Schema
-	hooks           monitor.Hooks
+	// feed is the events with their positions.
+	feed, checkpoints *storage.Schema
+	hooks             monitor.Hooks
 }
 
 // aggregate stands for a stream in conflicts and in monitoring.
 const aggregate = "eventlog.Stream"
+
+const migration = "migrations.EventLog"
 
 // New returns the log in store. A nil cfg means the defaults.
 func New(store repository.Store, cfg *Config) (l *Log, err error) {
@@ -59,27 +68,31 @@ func New(store repository.Store, cfg *Config) (l *Log, err error) {
 	if cfg == nil {
 		cfg = &Config{}
 	}
-	l = &Log{store: txn.NewStore(source, store), system: store.Database().System, hooks: cfg.Hooks}
+	l = &Log{store: txn.NewStore(source, store), database: store.Database(), hooks: cfg.Hooks}
 	l.streams = &storage.Schema{
-		Name: cmp.Or(strings.TrimSpace(cfg.StreamsTable), "event_streams"), KeyLen: 1, Version: 1,
+		Name: cmp.Or(strings.TrimSpace(cfg.StreamsTable), "event_streams"), KeyLen: 1, Version: 1, Migration: migration,
 		Columns: []storage.Column{
 			{Name: "stream_name", Access: storage.InsertOnly, Kind: storage.TextKind},
 			{Name: "stream_version", Kind: storage.IntKind},
 		},
 	}
-	l.events = &storage.Schema{Name: cmp.Or(strings.TrimSpace(cfg.EventsTable), "events"), KeyLen: 2}
+	l.events = &storage.Schema{Name: cmp.Or(strings.TrimSpace(cfg.EventsTable), "events"), KeyLen: 2, Migration: migration}
 	for _, f := range rowFields {
 		l.events.Columns = append(l.events.Columns, f.Column)
 	}
-	if err := errors.Join(store.Open(l.streams), store.Open(l.events)); err != nil {
+	l.feed, l.checkpoints = feedSchema(l.events), checkpointsSchema(cmp.Or(strings.TrimSpace(cfg.CheckpointsTable), "event_checkpoints"))
+	if err := errors.Join(store.Open(l.streams), store.Open(l.events), store.Open(l.feed), store.Open(l.checkpoints)); err != nil {
 		return nil, err
 	}
 	return l, nil
 }
 
+func (l *Log) operation(name string) monitor.Operation {
+	return monitor.Operation{Name: name, Aggregate: aggregate, Table: l.events.Name, System: l.database.System, Size: 1}
+}
+
 func (l *Log) start(ctx context.Context, name string) (context.Context, observe.Call) {
-	op := monitor.Operation{Name: name, Aggregate: aggregate, Table: l.events.Name, System: l.system, Size: 1}
-	return observe.Start(ctx, &l.hooks, op)
+	return observe.Start(ctx, &l.hooks, l.operation(name))
 }
 
 func checkName(stream string) error {

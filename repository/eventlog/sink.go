@@ -4,9 +4,12 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/repository"
+	"github.com/lockstep/lockstep/repository/storage"
+	"github.com/lockstep/lockstep/unitofwork"
 )
 
 // Sink returns a sink that appends an aggregate's domain events to its own stream,
@@ -14,6 +17,7 @@ import (
 // type is what the value's EventType() string method returns, or else the name of
 // its Go type. A recorded [Event] is appended as it is.
 //
+// A repository whose Config.Log is the log itself does the same in fewer round trips.
 // See [StreamOf] for the names of the streams.
 func (l *Log) Sink() repository.Sink {
 	return func(ctx context.Context, recorded []repository.Event) error {
@@ -35,6 +39,42 @@ func (l *Log) Sink() repository.Sink {
 		}
 		return nil
 	}
+}
+
+// Database implements repository.EventLog.
+func (l *Log) Database() (database unitofwork.Database) {
+	if l != nil {
+		database = l.database
+	}
+	return database
+}
+
+// Steps implements repository.EventLog. It returns what appends, as [Log.Sink] does, the
+// events of each root of a plan.
+func (l *Log) Steps(recorded [][]repository.Event) ([]storage.Step, error) {
+	streams := storage.Step{Schema: l.streams, Op: storage.Upsert, NoReadBack: true}
+	events := storage.Step{Schema: l.events, Op: storage.Insert, NoReadBack: true, Relative: true}
+	now := time.Now()
+	for root, ofRoot := range recorded {
+		if len(ofRoot) == 0 {
+			continue
+		}
+		stream, count := StreamOf(ofRoot[0]), int64(len(ofRoot))
+		streams.Writes = append(streams.Writes, storage.Write{Next: &storage.Snapshot{Row: storage.Row{stream, count}}, Root: root})
+		for i, r := range ofRoot {
+			e, err := eventFor(r.Data)
+			if err != nil {
+				return nil, err
+			}
+			row, err := encode(stream, e, now)
+			if err != nil {
+				return nil, fmt.Errorf("event %d for stream %.200q: %w", i, stream, err)
+			}
+			row[versionColumn] = int64(i) + 1 - count
+			events.Writes = append(events.Writes, storage.Write{Next: &storage.Snapshot{Row: row}, Root: root})
+		}
+	}
+	return []storage.Step{streams, events}, nil
 }
 
 // StreamOf returns the stream to which a [Log.Sink] appends an event: the mapping's Name, a

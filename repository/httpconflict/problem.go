@@ -73,6 +73,8 @@ func classify(err error) (status int, message string) {
 		return http.StatusBadRequest, "A value is not valid, is too long or is out of range."
 	case errors.Is(err, domain.ErrConstraint):
 		return http.StatusUnprocessableEntity, "The change breaks a rule of the data, or a reference between resources."
+	case errors.Is(err, domain.ErrKeyReused):
+		return http.StatusUnprocessableEntity, "The idempotency key was already used for another request."
 	case errors.Is(err, domain.ErrNoTenant): // the server's code has to name it
 		return http.StatusInternalServerError, serverFailure
 	}

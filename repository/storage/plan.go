@@ -25,6 +25,9 @@ type Step struct {
 	Writes []Write
 	// NoReadBack says that nobody needs to know what the database makes of the rows.
 	NoReadBack bool
+	// Relative says that it inserts rows whose last key part counts from a version: the one
+	// that the step before, an Upsert, gave to the row whose key is their other parts.
+	Relative bool
 }
 
 // Op is a kind of write.
@@ -41,7 +44,7 @@ const (
 	Update
 	// Delete removes rows.
 	Delete
-	// Upsert inserts a root, or else sets its writable columns and raises its version.
+	// Upsert inserts a row, or else sets its writable columns and adds Next's version to its own.
 	Upsert
 )
 
@@ -146,6 +149,19 @@ func (s Step) Without(roots []int) Step {
 			_, found := slices.BinarySearch(roots, w.Root)
 			return found
 		})
+	}
+	return s
+}
+
+// Absolute returns a Relative step as a plain one, given the rows of the step before it.
+func (s Step) Absolute(counters *Schema, stored []*Snapshot) Step {
+	byKey, last := counters.ByKey(stored), s.Schema.KeyLen-1
+	s.Relative, s.Writes = false, slices.Clone(s.Writes)
+	for i := range s.Writes {
+		next := s.Writes[i].Next.Clone()
+		version, _ := Int(byKey[counters.Key(next)].Row[counters.Version])
+		offset, _ := Int(next.Row[last])
+		next.Row[last], s.Writes[i].Next = version+offset, next
 	}
 	return s
 }

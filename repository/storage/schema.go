@@ -28,6 +28,10 @@ type Schema struct {
 	// Link holds, for each of the first columns of a child's key, the place of the parent's
 	// key column whose value it has. Together those are unique in the parent's table.
 	Link []int
+	// Migration, if set, names what creates the table, for the error when it is missing.
+	Migration string
+	// Static says that it lives as long as the process does.
+	Static bool
 
 	attached sync.Map
 }
@@ -111,12 +115,19 @@ func (s *Schema) Tree() []*Schema {
 	return all
 }
 
-// Attached returns what an owner, such as a store, keeps for a schema. It is built
-// on first use and lives as long as the schema does.
-func Attached[V any](s *Schema, owner any, build func() *V) *V {
-	v, ok := s.attached.Load(owner)
+// Attachments holds what an owner, such as a store, keeps for each schema. Its zero value is ready.
+type Attachments[V any] struct{ ofStatic sync.Map }
+
+// Of returns the value for a schema, which it builds on first use. The value lives as long
+// as the schema does or, if that is static, as long as its owner.
+func (a *Attachments[V]) Of(s *Schema, build func() *V) *V {
+	holder, key := &s.attached, any(a)
+	if s.Static {
+		holder, key = &a.ofStatic, s
+	}
+	v, ok := holder.Load(key)
 	if !ok {
-		v, _ = s.attached.LoadOrStore(owner, build())
+		v, _ = holder.LoadOrStore(key, build())
 	}
 	return v.(*V)
 }

@@ -13,8 +13,13 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"time"
 )
+
+// ErrUnavailable is matched by a store's error if the database could not be reached, or
+// dropped the connection. The same call may succeed later.
+var ErrUnavailable = errors.New("the database is unavailable")
 
 // An Executor reads and writes rows. A store is one, outside any transaction, and
 // so is each of its transactions.

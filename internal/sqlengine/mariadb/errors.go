@@ -52,7 +52,9 @@ func (classifier) Classify(err error) sqlengine.Fault {
 	case n == 1290: // the server is read-only
 		return sqlengine.Fault{Kind: sqlengine.Refused}
 	case slices.Contains([]uint64{1053, 1927, 2006, 2013}, n): // shutdown; killed; and a proxy's two for a server that went away
-		return sqlengine.Fault{Kind: sqlengine.Lost}
+		return sqlengine.Fault{Kind: sqlengine.Lost, Unavailable: true}
+	case n == 1040 || n == 1047: // too many connections; a Galera node that is not ready
+		return sqlengine.Fault{Kind: sqlengine.Unclear, Unavailable: true}
 	}
 	return sqlengine.Fault{Kind: sqlengine.Unclear}
 }

@@ -72,7 +72,7 @@ func (classifier) Classify(err error) sqlengine.Fault {
 	case slices.Contains(refusals, class), text("Routine") == "exec_stmt_raise": // which may have any code
 		kind = sqlengine.Refused
 	}
-	fault := sqlengine.Fault{Kind: kind}
+	fault := sqlengine.Fault{Kind: kind, Unavailable: kind == sqlengine.Lost || code == "57P03" || code == "53300"}
 	if fault.IsRefusal() {
 		fault.Invalid = badValues[code]
 	}

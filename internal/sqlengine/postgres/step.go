@@ -53,6 +53,8 @@ type step struct {
 	// own, by which the server finds the one partition.
 	tenant      any
 	tenantParam string
+	// counters is the step before one that is Relative.
+	counters *step
 }
 
 type field struct {
@@ -213,7 +215,7 @@ func (s *step) shape(shape sqlengine.Shape) sqlengine.Shape {
 	if s.arrays {
 		rows = 0
 	}
-	shape = shape.With(int(s.table.ID), int(s.Op), int(s.guard), rows, len(s.fields)).WithFlags(s.NoReadBack, s.tenant != nil)
+	shape = shape.With(int(s.table.ID), int(s.Op), int(s.guard), rows, len(s.fields)).WithFlags(s.NoReadBack, s.Relative, s.tenant != nil)
 	for _, f := range s.fields {
 		shape = shape.With(int(f.role), f.column)
 	}

@@ -33,6 +33,9 @@ func (s *step) sql(input, condition string, bare bool) string {
 		if flag := s.ref(isSet, f.column); flag != "" {
 			value = "CASE WHEN " + flag + " THEN " + value + " ELSE t." + name + " END"
 		}
+		if s.Relative && f.column == t.KeyLen-1 {
+			value += " + counter." + s.counters.table.Quoted[s.counters.table.Version]
+		}
 		columns, values, set = append(columns, name), append(values, value), append(set, name+" = "+value)
 	}
 	switch s.Op {
@@ -56,6 +59,15 @@ func (s *step) sql(input, condition string, bare bool) string {
 		t.QuotedName, strings.Join(columns, ", "), overriding, strings.Join(values, ", "), input, condition, onConflict, s.outputs(names))
 }
 
+// joinCounters joins to the input of a Relative step the outputs of the step before it.
+func (s *step) joinCounters(outputs string) string {
+	terms := make([]string, s.counters.table.KeyLen)
+	for column := range terms {
+		terms[column] = "counter." + s.counters.table.Quoted[column] + " = " + s.ref(newValue, column)
+	}
+	return " JOIN " + outputs + " counter ON " + and(terms...)
+}
+
 func (s *step) onConflict() string {
 	t := s.table
 	if t.HidesDuplicates {
@@ -69,7 +81,7 @@ func (s *step) onConflict() string {
 	for column, name := range t.Quoted {
 		switch {
 		case column == t.Version:
-			set = append(set, name+" = t."+name+" + 1")
+			set = append(set, name+" = t."+name+" + excluded."+name)
 		case column < t.KeyLen: // the row may be another tenant's, or a collation may take its id for this one
 			exactly = append(exactly, "t."+name+" = excluded."+name, t.Types[column].Exactly("t."+name, func() string { return "excluded." + name }))
 		case t.Columns[column].Access == storage.Writable:

@@ -34,12 +34,16 @@ func newWrite(p *sqlengine.Plan, inTx bool) *write {
 	w := &write{inTx: inTx, partial: p.Partial && len(roots.Writes) > 1, shared: p.Shared}
 	var params, bytes int
 	for i, from := range p.Steps {
-		if i > 0 && from.Op != storage.Insert {
+		if i > 0 && from.Op != storage.Insert && from.Schema.Link != nil {
 			g = stampGuard
 		} else if i > 0 {
 			g = noGuard
 		}
 		s := newStep(p.Tables[i], from, g, from.Assigns())
+		if from.Relative {
+			s.counters = w.steps[i-1]
+			s.counters.returned = []int{s.counters.table.Version}
+		}
 		params, bytes = params+s.params(), bytes+s.bytes
 		if len(s.Writes) < len(from.Writes) || params > maxParams || bytes > maxBytes || s.isMixed && details(s.table).columnTriggers {
 			return nil
@@ -213,8 +217,10 @@ func (w *write) sql(piggyback string) string {
 	for i, s := range w.steps {
 		name, text := "lockstep_"+strconv.Itoa(i), first
 		switch {
+		case s.Relative:
+			text = s.sql(inputs[i]+s.joinCounters("lockstep_"+strconv.Itoa(i-1)), soFar, true)
 		case i > 0 && s.inserts():
-			text = s.sql(inputs[i], soFar, true)
+			text = s.sql(inputs[i], soFar, s.Op == storage.Insert)
 		case i > 0:
 			text = s.sql(inputs[i], and(s.finds(), s.isUnchanged(), soFar), true)
 		}

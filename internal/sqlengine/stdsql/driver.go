@@ -3,10 +3,7 @@ package stdsql
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
-	"io"
-	"net"
 	"net/url"
 	"reflect"
 	"strings"
@@ -119,15 +116,6 @@ func (d *Driver) args(own bool, args []any) []any {
 		return append([]any{d.ownMode}, args...)
 	}
 	return append([]any{d.mode}, args...)
-}
-
-// IsBroken reports whether a connection broke under a statement, in any driver's words.
-func IsBroken(err error) bool {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return op.Op != "dial"
-	}
-	return errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		err != nil && (strings.HasSuffix(err.Error(), "conn closed") || err.Error() == "invalid connection")
 }
 
 // CheckDirect refuses a caller's statement that is not safe outside a transaction.

@@ -1,0 +1,1 @@
+DROP INDEX command_receipts_age ON command_receipts;

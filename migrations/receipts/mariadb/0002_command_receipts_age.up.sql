@@ -1,0 +1,1 @@
+CREATE INDEX command_receipts_age ON command_receipts (created_at);

@@ -105,33 +105,20 @@ func (t *Table) Mapped(name string) int {
 	return -1
 }
 
-// AddKeyColumn adds a column to the live unique key of that name. A key's columns
-// come together.
-func (t *Table) AddKeyColumn(key, column string, deferrable bool) {
-	keys := t.Live.Unique
-	if len(keys) == 0 || keys[len(keys)-1].Name != key {
-		keys = append(keys, storage.LiveKey{Name: key, Deferrable: deferrable})
-	}
-	keys[len(keys)-1].Columns = append(keys[len(keys)-1].Columns, column)
-	t.Live.Unique = keys
-}
-
-// ImpliesKey reports whether a unique key on these columns makes the schema's key unique.
-func (t *Table) ImpliesKey(columns []string) bool {
-	return !slices.ContainsFunc(columns, func(name string) bool { return t.Mapped(name) < 0 || t.Mapped(name) >= t.KeyLen })
+// ImpliesKey reports whether a live key makes the schema's key unique, in a way that an insert can name.
+func (t *Table) ImpliesKey(key storage.LiveKey) bool {
+	return key.IsPlain() && !slices.ContainsFunc(key.Columns, func(name string) bool { return t.Mapped(name) < 0 || t.Mapped(name) >= t.KeyLen })
 }
 
 // HasUniqueKey reports whether one of the live keys makes the schema's key unique.
-func (t *Table) HasUniqueKey() bool {
-	return slices.ContainsFunc(t.Live.Unique, func(key storage.LiveKey) bool { return t.ImpliesKey(key.Columns) })
-}
+func (t *Table) HasUniqueKey() bool { return slices.ContainsFunc(t.Live.Unique, t.ImpliesKey) }
 
 // ConflictTarget returns the columns by which an insert can tell that its key is taken.
 // They may be fewer than the key's, as where ids are unique across tenants.
 func (t *Table) ConflictTarget() string {
 	target := t.Quoted[:t.KeyLen]
 	for _, key := range t.Live.Unique {
-		if t.ImpliesKey(key.Columns) && !key.Deferrable && len(key.Columns) < len(target) {
+		if t.ImpliesKey(key) && !key.Deferrable && len(key.Columns) < len(target) {
 			target = nil
 			for _, name := range key.Columns {
 				target = append(target, t.Quoted[t.Mapped(name)])
@@ -153,11 +140,15 @@ func (t *Table) IsID(column int) bool {
 func (t *Table) checkLinks() {
 	for _, child := range t.Children {
 		isUnique := slices.ContainsFunc(t.Live.Unique, func(key storage.LiveKey) bool {
-			return !slices.ContainsFunc(key.Columns, func(name string) bool { return !slices.Contains(child.Link, t.Mapped(name)) })
+			return key.HoldsForAll() && !slices.ContainsFunc(key.Columns, func(name string) bool { return !slices.Contains(child.Link, t.Mapped(name)) })
 		})
 		if len(child.Link) < t.KeyLen && !isUnique && !t.Live.IsView && len(t.Live.Columns) > 0 {
+			remedy := "list the parent's whole key in the child's ParentColumns"
+			if t.HasTenant && !child.HasTenant {
+				remedy = "give the child the tenant's column in place of NoTenant"
+			}
 			t.Refuse(fmt.Sprintf("the rows of %s find their parent by (%s), which is not unique", child.Name, strings.Join(t.Names(child.Link), ", ")),
-				"give it a unique index, or give the child the tenant's column and, in ParentColumns, its parent's whole key")
+				remedy+" or, if those values never repeat, give them a unique index")
 		}
 	}
 }
@@ -169,7 +160,13 @@ func (t *Table) Refuse(problem, remedy string, ops ...storage.Op) {
 
 // RefuseType notes that a column's type does not fit its field.
 func (t *Table) RefuseType(column int, typeName, remedy string) {
-	t.Refuse(fmt.Sprintf("column %s is of type %s, which does not fit its field", t.Columns[column].Name, typeName), remedy)
+	name := t.Columns[column].Name
+	problem := fmt.Sprintf("column %s is of type %s, which does not fit its field", name, typeName)
+	if column > 0 && column == t.Deleted {
+		problem = fmt.Sprintf("the soft-delete column %s is of type %s, which holds no times", name, typeName)
+		remedy = "name a nullable timestamp in Mapping.SoftDelete"
+	}
+	t.Live.Misfits = append(t.Live.Misfits, storage.Misfit{Problem: problem, Remedy: remedy, Column: name})
 }
 
 // unusable returns the reason why nothing can be done with the table, if there is one.
@@ -198,7 +195,7 @@ func (t *Table) unwritable(step *storage.Step) error {
 	adds := step.Op == storage.Upsert || step.Op == storage.Insert && !step.Assigns()
 	if adds && t.Version > 0 && !t.Live.IsView && !t.KeyIsUnique && !t.HasUniqueKey() {
 		return fmt.Errorf("%s: the id column %s is not unique, so an insert cannot tell that its id is taken: "+
-			"give it a primary key or a unique index of its own", t.Name, t.keyNames())
+			"map the whole key, with Mapping.Tenant or KeyColumns, or give it a primary key or a unique index of its own", t.Name, t.keyNames())
 	}
 	return t.misfit(func(m storage.Misfit) bool { return slices.Contains(m.Ops, step.Op) || OpsOf(m.Ops...).Has(step.Op) })
 }

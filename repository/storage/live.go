@@ -4,11 +4,12 @@ package storage
 type Live struct {
 	// Columns is empty if there is no such table.
 	Columns []LiveColumn
-	// Unique lists the keys that hold for every row. An expression in one is a
-	// column without a name.
+	// Unique lists its unique keys, partial ones too.
 	Unique []LiveKey
 	// FoldsCase says that the database ignores letter case in column names.
 	FoldsCase bool
+	// TimesAreText says that the database has no type for times, so that a text column serves.
+	TimesAreText bool
 	// IsView says that its keys, defaults and NOT NULL are out of sight, as those of
 	// a view or a foreign table are.
 	IsView bool
@@ -27,19 +28,34 @@ type LiveColumn struct {
 
 // LiveKey is a unique key of a live table.
 type LiveKey struct {
-	Name    string
+	Name string
+	// Columns has an empty name for an expression other than a column in lower case.
 	Columns []string
-	// Lower holds those of the columns that count in lower case.
-	Lower []string
+	// Lower holds those of the columns that count in lower case, and Caseless those
+	// whose type or collation ignores case.
+	Lower, Caseless []string
 	// Where is the condition of a partial key, as the database spells it.
 	Where string
+	// WhileNull names a column if all that Where asks is that it be NULL. SkipsOnlyNulls
+	// says that Where asks nothing. Both pass over tests that the key's own columns are
+	// not NULL, since such rows never clash.
+	WhileNull      string
+	SkipsOnlyNulls bool
 	// Deferrable keys cannot tell an insert that its id is taken.
 	Deferrable bool
 }
 
+// HoldsForAll reports whether no two rows at all can agree in the key.
+func (k LiveKey) HoldsForAll() bool { return k.Where == "" || k.SkipsOnlyNulls }
+
+// IsPlain reports whether its columns alone describe the key, as ON CONFLICT needs.
+func (k LiveKey) IsPlain() bool { return k.Where == "" && len(k.Lower) == 0 }
+
 // A Misfit is something about a live table that would break a promise.
 type Misfit struct {
 	Problem, Remedy string
+	// Column names the column whose type is at fault, if one is.
+	Column string
 	// Ops lists the writes that it rules out. With none it rules out every use.
 	Ops []Op
 }

@@ -20,10 +20,8 @@ const (
 		(SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine)` + ofTable + ` AND transactions = 'NO'),
 		EXISTS (SELECT 1 FROM information_schema.global_variables WHERE variable_name = 'wsrep_on' AND variable_value = 'ON'),
 		EXISTS (SELECT 1 FROM information_schema.tables` + ofTable + ` AND table_type = 'VIEW'), ?`
-	columnsSQL = `SELECT column_name, is_nullable = 'YES', column_default IS NOT NULL OR extra <> '', data_type, collation_name, column_type
+	columnsSQL = `SELECT column_name, is_nullable = 'YES', column_default IS NOT NULL OR extra <> '', data_type, collation_name, column_type, generation_expression
 		FROM information_schema.columns` + ofTable + ` ORDER BY ordinal_position`
-	keysSQL = `SELECT index_name, column_name, sub_part IS NULL
-		FROM information_schema.statistics` + ofTable + ` AND non_unique = 0 ORDER BY index_name, seq_in_index`
 )
 
 // strictly has a value that does not fit refused. A lax server cuts values to size,
@@ -63,28 +61,17 @@ func (d *Dialect) Describe(ctx context.Context, conn sqlengine.Conn, t *sqlengin
 	if err != nil {
 		return err
 	}
+	asParts := map[string]keyColumn{}
 	for _, row := range columns {
 		live := storage.LiveColumn{Name: storage.Text(row[0]), Nullable: sqlengine.IsTrue(row[1]), Filled: sqlengine.IsTrue(row[2]), Type: storage.Text(row[3])}
 		t.Live.Columns = append(t.Live.Columns, live)
+		asParts[live.Name] = keyColumn{collation: storage.Text(row[4]), generatedAs: storage.Text(row[6])}
 		if column := t.Mapped(live.Name); column >= 0 {
 			t.Types[column] = newType(t, column, catalogType{live, storage.Text(row[5]), row[4] != nil})
 		}
 	}
 	t.WritePrefix = writePrefix(t)
-	keys, err := sqlengine.Query(ctx, conn, keysSQL, schema, table)
-	for _, row := range keys {
-		t.AddKeyColumn(storage.Text(row[0]), storage.Text(row[1]), false)
-	}
-	t.KeyIsUnique = t.HasUniqueKey()
-	// A key on the first characters of a column makes it unique, but is no key that a mapping can name.
-	t.Live.Unique = nil
-	for _, row := range keys {
-		if !sqlengine.IsTrue(row[2]) {
-			row[1] = nil
-		}
-		t.AddKeyColumn(storage.Text(row[0]), storage.Text(row[1]), false)
-	}
-	return err
+	return describeKeys(ctx, conn, t, asParts)
 }
 
 // describeServer finds a cluster, and refuses the settings under which data would be

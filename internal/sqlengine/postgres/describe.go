@@ -77,18 +77,27 @@ func describeColumns(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Tabl
 	return err
 }
 
-const keysSQL = `SELECT c.relname::text, a.attname::text, NOT i.indimmediate
+const keysSQL = `SELECT c.relname::text, a.attname::text, NOT i.indimmediate,
+	CASE WHEN k.attnum = 0 THEN pg_get_indexdef(i.indexrelid, k.n::int, false) END, pg_get_expr(i.indpred, i.indrelid),
+	t.typname = 'citext' OR l.collisdeterministic IS FALSE
 FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class c ON c.oid = i.indexrelid
 CROSS JOIN unnest(i.indkey) WITH ORDINALITY AS k(attnum, n)
 LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
-WHERE i.indrelid = to_regclass($1::text) AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND k.n <= i.indnkeyatts
+LEFT JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+LEFT JOIN pg_catalog.pg_collation l ON l.oid = i.indcollation[k.n::int - 1]
+WHERE i.indrelid = to_regclass($1::text) AND i.indisunique AND i.indisvalid AND k.n <= i.indnkeyatts
 ORDER BY 1, k.n`
 
 func describeKeys(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Table) error {
 	rows, err := sqlengine.Query(ctx, conn, keysSQL, t.QuotedName)
-	for _, row := range rows {
-		t.AddKeyColumn(storage.Text(row[0]), storage.Text(row[1]), row[2] == true)
+	parts := make([]sqlengine.KeyPart, len(rows))
+	for i, row := range rows {
+		parts[i] = sqlengine.KeyPart{
+			Key: storage.Text(row[0]), Column: storage.Text(row[1]), Deferrable: row[2] == true,
+			Expression: storage.Text(row[3]), Where: storage.Text(row[4]), Caseless: row[5] == true,
+		}
 	}
+	t.SetKeys(parts)
 	return err
 }
 

@@ -29,13 +29,9 @@ const isRowID = `(pk = 1 AND upper(type) = 'INTEGER' AND NOT EXISTS (SELECT 1 FR
 
 const columnsSQL = `SELECT name, NOT "notnull", dflt_value IS NOT NULL OR hidden > 0 OR ` + isRowID + `, type FROM pragma_table_xinfo(?1, ?2)`
 
-const keysSQL = `SELECT * FROM (SELECT l.name, i.name FROM pragma_index_list(?1, ?2) l, pragma_index_info(l.name, ?2) i
-		WHERE l."unique" AND NOT l.partial ORDER BY l.name, i.seqno)
-	UNION ALL SELECT 'rowid', name FROM pragma_table_xinfo(?1, ?2) WHERE ` + isRowID
-
 // Describe implements sqlengine.Dialect.
 func (d *Dialect) Describe(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Table) error {
-	t.Live.FoldsCase, t.UntypedNulls, t.ParsesTimes = true, true, true
+	t.Live.FoldsCase, t.Live.TimesAreText, t.UntypedNulls, t.ParsesTimes = true, true, true, true
 	schema, table := t.NameParts()
 	schema = cmp.Or(schema, "main")
 	columns, err := sqlengine.Query(ctx, conn, columnsSQL, table, schema)
@@ -52,12 +48,8 @@ func (d *Dialect) Describe(ctx context.Context, conn sqlengine.Conn, t *sqlengin
 			t.Types[column] = newType(t, column, live)
 		}
 	}
-	keys, err := sqlengine.Query(ctx, conn, keysSQL, table, schema)
-	if err != nil {
+	if err := describeKeys(ctx, conn, t, d.Quote(schema), table, schema); err != nil {
 		return err
-	}
-	for _, row := range keys {
-		t.AddKeyColumn(storage.Text(row[0]), storage.Text(row[1]), false)
 	}
 	t.KeyIsUnique, t.Private = t.HasUniqueKey(), &tableDetails{timeKeys(t)}
 
@@ -70,6 +62,7 @@ func (d *Dialect) Describe(ctx context.Context, conn sqlengine.Conn, t *sqlengin
 	return err
 }
 
+// timeKeys leaves partial keys, and those in lower case, to their indexes.
 func timeKeys(t *sqlengine.Table) (keys []timeKey) {
 	for _, live := range t.Live.Unique {
 		var key timeKey
@@ -81,7 +74,7 @@ func timeKeys(t *sqlengine.Table) (keys []timeKey) {
 			_, isBytes := t.Types[column].(bytesType)
 			return isBytes || holdsTimes(t.Columns[column])
 		}
-		if !slices.ContainsFunc(key, unknown) && slices.ContainsFunc(key, hasForms) {
+		if live.HoldsForAll() && len(live.Lower) == 0 && !slices.ContainsFunc(key, unknown) && slices.ContainsFunc(key, hasForms) {
 			keys = append(keys, key)
 		}
 	}

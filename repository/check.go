@@ -42,8 +42,8 @@ func (r *WriteRepository[T]) Check(ctx context.Context) (err error) {
 			return err
 		}
 		if live != nil {
-			c := checker{schema: schema, live: live}
-			all = append(all, c.run(r.keys.parts[r.schema.KeyLen-1].kind)...)
+			c := checker{root: r.schema, keys: r.keys, schema: schema, isSingle: r.mapper.IsSingle(schema), live: live}
+			all = append(all, c.run()...)
 		}
 	}
 	if len(all) > 0 {
@@ -52,23 +52,28 @@ func (r *WriteRepository[T]) Check(ctx context.Context) (err error) {
 	return nil
 }
 
+// A checker compares one table of a mapping, the root's or a child's.
 type checker struct {
-	schema *storage.Schema
-	live   *storage.Live
-	found  []Mismatch
+	root, schema *storage.Schema
+	keys         *keyLayout // the root's
+	isSingle     bool       // a parent has one such child, or none
+	live         *storage.Live
+	found        []Mismatch
 }
 
 func (c *checker) report(remedy, format string, args ...any) {
-	c.found = append(c.found, Mismatch{Table: c.schema.Name, Problem: fmt.Sprintf(format, args...), Remedy: remedy})
+	if m := (Mismatch{Table: c.schema.Name, Problem: fmt.Sprintf(format, args...), Remedy: remedy}); !slices.Contains(c.found, m) {
+		c.found = append(c.found, m)
+	}
 }
 
-func (c *checker) run(key KeyKind) []Mismatch {
+func (c *checker) run() []Mismatch {
 	if len(c.live.Columns) == 0 {
-		c.report("create it, or correct the name in the mapping", "the table does not exist")
+		c.report("create it, for which migrations.Create writes the SQL, or correct the name in the mapping", "the table does not exist")
 		return c.found
 	}
-	for i, column := range c.schema.Columns {
-		c.checkColumn(i, column.Name, key)
+	for i := range c.schema.Columns {
+		c.checkColumn(i)
 	}
 	for _, misfit := range c.live.Misfits {
 		c.report(misfit.Remedy, "%s", misfit.Problem)
@@ -78,14 +83,19 @@ func (c *checker) run(key KeyKind) []Mismatch {
 	}
 	for _, column := range c.live.Columns {
 		if !column.Nullable && !column.Filled && c.schema.Index(column.Name) < 0 {
-			c.report("map it, or give it a default", "column %s is NOT NULL and not mapped, so inserts would fail", column.Name)
+			remedy := "map it, or give it a default"
+			if c.root.HasTenant && c.root.Index(column.Name) == 0 {
+				remedy = "take NoTenant off this child and those above it"
+			}
+			c.report(remedy, "column %s is NOT NULL and not mapped, so inserts would fail", column.Name)
 		}
 	}
 	c.checkKeys()
 	return c.found
 }
 
-func (c *checker) checkColumn(i int, name string, key KeyKind) {
+func (c *checker) checkColumn(i int) {
+	schema, name := c.schema, c.schema.Columns[i].Name
 	at := slices.IndexFunc(c.live.Columns, func(l storage.LiveColumn) bool { return l.Name == name })
 	if at < 0 {
 		at = slices.IndexFunc(c.live.Columns, func(l storage.LiveColumn) bool { return strings.EqualFold(l.Name, name) })
@@ -94,68 +104,81 @@ func (c *checker) checkColumn(i int, name string, key KeyKind) {
 			return
 		}
 	}
-	isVersion := c.schema.Version > 0 && i == c.schema.Version
-	switch {
-	case at < 0 && isVersion:
-		c.report("add it as BIGINT NOT NULL DEFAULT 1; migrations.Adopt writes the SQL", "the version column %s is missing", name)
-	case at < 0:
-		c.report(`add it, correct its name in the mapping, or tag the field db:"-"`, "column %s is missing", name)
-	case isVersion && c.live.Columns[at].Nullable && !c.live.IsView:
-		c.report("fill it with 0 and make it NOT NULL", "the version column %s is nullable", name)
-	case c.schema.Version > 0 && i == c.schema.KeyLen-1:
-		c.checkID(c.live.Columns[at], key)
+	if at < 0 {
+		role, remedy := c.describeMissing(i)
+		c.report(remedy, "%s %s is missing", role, name)
+		return
 	}
+	switch live := c.live.Columns[at]; {
+	case schema == c.root && i < schema.KeyLen:
+		c.checkKeyPart(i, live)
+	case schema == c.root && i == schema.Version && live.Nullable && !c.live.IsView:
+		c.report("fill it with 0 and make it NOT NULL", "the version column %s is nullable", name)
+	case schema == c.root && i == schema.Deleted:
+		c.checkDeleted(name, live)
+	case schema.Serial && i == schema.KeyLen-1 && (textType.MatchString(live.Type) || !live.Filled && !c.live.IsView):
+		c.report("make it an identity column, or take SerialKey off the child", "the database does not generate integers for the key column %s", name)
+	}
+}
+
+// describeMissing returns what a column is for, and what to do if the table lacks it.
+func (c *checker) describeMissing(i int) (role, remedy string) {
+	switch schema, isRoot := c.schema, c.schema == c.root; {
+	case schema.HasTenant && i == 0 && isRoot:
+		return "the tenant column", "add it, or correct Mapping.Tenant"
+	case schema.HasTenant && i == 0:
+		return "the tenant column", "add it and fill it from the parent's rows, or set Child.NoTenant"
+	case i < len(schema.Link):
+		return "the parent column", "add it, or correct Child.ParentColumn or ParentColumns"
+	case !isRoot && i == schema.Position && i < schema.KeyLen:
+		return "the position column", "add it, set Child.PositionColumn, or set Child.Unordered and a KeyColumn"
+	case !isRoot && i == schema.Position:
+		return "the position column", "add it, set Child.PositionColumn, or set Child.Unordered"
+	case !isRoot && i < schema.KeyLen:
+		return "the key column", "add it, or correct Child.KeyColumn and its field's tag"
+	case i < schema.KeyLen && c.keys.isComposite:
+		return "the key column", "add it, or correct Mapping.KeyColumns and its field's tag"
+	case i < schema.KeyLen:
+		return "the id column", "add it, or name the table's key in Mapping.IDColumn or KeyColumns"
+	case i == schema.Version:
+		return "the version column", "add it as BIGINT NOT NULL DEFAULT 1; migrations.Adopt writes the SQL"
+	case i == schema.Deleted:
+		return "the soft-delete column", "add it as a nullable timestamp, or correct Mapping.SoftDelete"
+	}
+	return "column", `add it, correct its name in the mapping, or tag the field db:"-"`
 }
 
 var (
 	integerType = regexp.MustCompile(`(?i)^(tiny|small|medium|big)?int(eger|\d)?$`)
 	textType    = regexp.MustCompile(`(?i)^(uuid|text|(var)?char)`)
+	timeType    = regexp.MustCompile(`(?i)date|timestamp`)
 )
 
-func (c *checker) checkID(id storage.LiveColumn, key KeyKind) {
-	switch numbered := key == IntegerKey || key == SerialKey; {
-	case !numbered && integerType.MatchString(id.Type):
-		c.report("set Mapping.Key to SerialKey, or to IntegerKey if you choose the ids", "the id column %s holds integers", id.Name)
-	case numbered && textType.MatchString(id.Type):
-		c.report("set Mapping.Key to UUIDKey or TextKey", "the id column %s does not hold integers", id.Name)
-	case key == SerialKey && !id.Filled && !c.live.IsView:
-		c.report("make it an identity column, or use IntegerKey", "the database does not generate the id column %s", id.Name)
+// checkKeyPart checks a column of the root's key, the tenant's included.
+func (c *checker) checkKeyPart(i int, live storage.LiveColumn) {
+	role, toIntegers, toText := "id", "set Mapping.Key to SerialKey, or to IntegerKey if you choose the ids", "set Mapping.Key to UUIDKey or TextKey"
+	if i < c.keys.firstOfID || c.keys.isComposite {
+		role, toIntegers, toText = "key", "make its field an integer", "make its field a string or a uuid.UUID"
+	}
+	kind := c.keys.parts[i].kind
+	switch numbered := kind == IntegerKey || kind == SerialKey; {
+	case c.keys.isUnsure(i): // it takes the column's kind
+	case !numbered && integerType.MatchString(live.Type):
+		c.report(toIntegers, "the %s column %s holds integers", role, live.Name)
+	case numbered && textType.MatchString(live.Type):
+		c.report(toText, "the %s column %s does not hold integers", role, live.Name)
+	case kind == SerialKey && !live.Filled && !c.live.IsView:
+		c.report("make it an identity column, or use IntegerKey", "the database does not generate the id column %s", live.Name)
 	}
 }
 
-func (c *checker) checkKeys() {
-	id := c.schema.Columns[0].Name
-	idIsUnique := false
-	inUse := make([]bool, len(c.schema.Unique))
-	for _, live := range c.live.Unique {
-		columns := make([]int, len(live.Columns))
-		for i, name := range live.Columns {
-			columns[i] = c.schema.Index(name)
-		}
-		same := func(key []int) bool {
-			return slices.Equal(slices.Sorted(slices.Values(key)), slices.Sorted(slices.Values(columns)))
-		}
-		at := slices.IndexFunc(c.schema.Unique, func(key storage.UniqueKey) bool { return same(key.Columns) })
-		if at >= 0 {
-			inUse[at] = true
-		}
-		switch {
-		case c.schema.Version > 0 && same([]int{0}):
-			idIsUnique = idIsUnique || !live.Deferrable
-		case at >= 0, slices.Contains(columns, -1): // in memory an unmapped column has no values to clash
-		case slices.Contains(columns, 0) && slices.Contains(columns, c.schema.KeyLen-1): // the key implies it
-		default:
-			c.report(fmt.Sprintf(`add {"%s"} to Unique, so that the in-memory store enforces it too`, strings.Join(live.Columns, `", "`)),
-				"the mapping lacks the unique key %s on (%s)", live.Name, strings.Join(live.Columns, ", "))
-		}
-	}
-	if c.schema.Version > 0 && !idIsUnique {
-		c.report("give it a primary key or a unique index of its own, not deferrable", "the id column %s is not unique", id)
-	}
-	for i, key := range c.schema.Unique {
-		if !inUse[i] {
-			c.report("create the index, or take the key out of Unique", "the table lacks the unique key on (%s)",
-				strings.Join(c.schema.Names(key.Columns), ", "))
-		}
+func (c *checker) checkDeleted(name string, live storage.LiveColumn) {
+	holdsTimes := timeType.MatchString(live.Type) || c.live.TimesAreText && (live.Type == "" || textType.MatchString(live.Type))
+	switch {
+	case slices.ContainsFunc(c.live.Misfits, func(m storage.Misfit) bool { return m.Column == name }):
+	case !holdsTimes:
+		c.report("name a nullable timestamp in Mapping.SoftDelete", "the soft-delete column %s is of type %s, which holds no times", name, live.Type)
+	case !live.Nullable && !c.live.IsView:
+		c.report("let it be NULL, and set it so in the rows that are not deleted", "the soft-delete column %s is NOT NULL", name)
 	}
 }

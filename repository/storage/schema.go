@@ -58,6 +58,12 @@ type Column struct {
 	Nullable bool
 	// IsDecimal says that its values are numbers, which travel as text.
 	IsDecimal bool
+	// Scale is the most digits after the point, up to 30, with which a field of decimals
+	// loads a number. It is 0 if the field takes none.
+	Scale int
+	// Sampled is the kind that a field of AnyKind gave for every value that it was tried
+	// with. It is AnyKind too for UUIDs, and if that cannot be told.
+	Sampled Kind
 	// Zero is what a store without defaults reads from it before any write.
 	Zero any
 }

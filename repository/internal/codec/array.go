@@ -26,7 +26,11 @@ func arrayConverter(t reflect.Type, of func(reflect.Type) (converter, error)) (c
 	}
 	binary := elem.kind == storage.BytesKind ||
 		elem.kind == storage.AnyKind && (isBytes(t.Elem()) || t.Elem().Kind() == reflect.Pointer && isBytes(t.Elem().Elem()))
+	if elem.sampled == storage.BytesKind && !binary {
+		elem.sampled = storage.TextKind
+	}
 	return converter{
+		sampled:  elem.sampled,
 		encode:   func(v reflect.Value) (any, error) { return encodeArray(v, elem, binary) },
 		decode:   func(v reflect.Value, value any) error { return decodeArray(v, value, elem, binary) },
 		kind:     elem.kind,

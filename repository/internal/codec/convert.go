@@ -44,7 +44,7 @@ func Convert[V, S any](types Types, to func(V) S, from func(S) (V, error)) error
 			}
 			return err
 		},
-		kind: stored.kind, isUUID: stored.isUUID, nullable: isPointer || stored.nullable,
+		kind: stored.kind, sampled: stored.sampled, isUUID: stored.isUUID, nullable: isPointer || stored.nullable,
 		rounds: true, // nothing says that from undoes all that to does
 		drops:  stored.drops || stored.kind == storage.TextKind || stored.kind == storage.BytesKind,
 	}

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/lockstep/lockstep/repository/storage"
 )
@@ -21,4 +22,18 @@ func (f *Field) HoldsDecimals() (yes bool) {
 	again, err := strconv.ParseFloat(storage.Text(value), 64)
 	_, refusesWords := f.Canonical(`"word"`)
 	return err == nil && again == sample && refusesWords != nil
+}
+
+// scale is storage.Column.Scale. A column of a fixed scale pads each number with zeros,
+// which a type for amounts of money may refuse.
+func (f *Field) scale() int {
+	const most = 30
+	if !f.HoldsDecimals() {
+		return 0
+	}
+	scale := most
+	for scale > 1 && !f.loads("12.5"+strings.Repeat("0", scale-1)) {
+		scale--
+	}
+	return scale
 }

@@ -36,6 +36,8 @@ type converter struct {
 	// It may say no when in doubt.
 	holds func(reflect.Value, any) bool
 	kind  storage.Kind
+	// sampled is as in storage.Column.
+	sampled storage.Kind
 	// nullable says that some value is stored as NULL.
 	nullable bool
 	// isUUID says that its values are the text of UUIDs.
@@ -164,11 +166,14 @@ func (s scope) newField(t reflect.Type, tag tag) (f Field, err error) {
 		return f, s.errorf("has an unsupported type: %w", err)
 	}
 	f.Column = storage.Column{
-		Name: s.prefix + tag.column, Access: s.access, Kind: f.conv.kind,
+		Name: s.prefix + tag.column, Access: s.access, Kind: f.conv.kind, Sampled: f.conv.sampled,
 		IsArray: tag.array, IsDate: tag.date, IsUUID: f.conv.isUUID, Nullable: f.conv.nullable || len(s.behind) > 0,
 	}
 	if f.Access == storage.ReadOnly && len(s.behind) == 0 {
-		f.Zero = f.ZeroValue()
+		if zero := f.ZeroValue(); f.loads(zero) {
+			f.Zero = zero
+		}
 	}
+	f.Scale = f.scale()
 	return f, nil
 }

@@ -57,6 +57,9 @@ func (types Types) valueConverter(t reflect.Type) (converter, error) {
 		c.kind, c.isUUID = nullableKind(t), slices.Contains(uuidTypes, t)
 		c.nullable = c.nullable || zeroIsNull(t)
 		c.rounds, c.drops = c.kind == storage.TimeKind, c.kind == storage.AnyKind
+		if c.kind == storage.AnyKind && !c.isUUID {
+			c.sampled = sampledKind(t, c)
+		}
 	}
 	return c, nil
 }

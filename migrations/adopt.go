@@ -2,6 +2,7 @@ package migrations
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -16,6 +17,9 @@ type Table struct {
 	Name string
 	// IDColumn defaults to "id", and VersionColumn to "lock_version".
 	IDColumn, VersionColumn string
+	// HasVersion says that the table has its version column already. The script then
+	// neither adds nor drops it.
+	HasVersion bool
 }
 
 // A Script is the statements of one migration. Run them in order, one at a time,
@@ -30,23 +34,27 @@ type Script struct{ Up, Down []string }
 // earlier. A save that was loaded before such a change conflicts, and so cannot
 // overwrite it. The trigger leaves the library's own writes alone.
 //
+// For a key of several columns, list them in keyColumns in place of IDColumn, the
+// tenant's included.
+//
 // Old code has to survive a new column first: sqlx, for one, fails on SELECT * into
 // a struct that lacks it.
 //
 // The trigger does not see changes to child tables, nor a row that is deleted and
 // inserted again, as by REPLACE.
-func Adopt(dialect dbal.Dialect, table Table) (Script, error) {
+func Adopt(dialect dbal.Dialect, table Table, keyColumns ...string) (Script, error) {
 	if err := checkDialect(dialect); err != nil {
 		return Script{}, err
 	}
-	names, err := placeholders(dialect, table)
+	names, err := placeholders(dialect, table, keyColumns)
 	if err != nil {
 		return Script{}, err
 	}
-	fill := func(templates []string) []string {
-		statements := make([]string, len(templates))
-		for i, template := range templates {
-			statements[i] = names.Replace(template)
+	fill := func(templates []string) (statements []string) {
+		for _, template := range templates {
+			if !table.HasVersion || template != addColumn && template != dropColumn {
+				statements = append(statements, names.Replace(template))
+			}
 		}
 		return statements
 	}
@@ -73,11 +81,11 @@ var adoptions = map[dbal.Dialect]Script{
 	dbal.SQLite: {
 		Up: []string{
 			// SQLite accepts a trigger with a wrong column, and then fails every UPDATE.
-			"SELECT {table}.{id} FROM {schema}{table} LIMIT 0",
+			"SELECT {existing columns} FROM {schema}{table} LIMIT 0",
 			addColumn,
 			"CREATE TRIGGER {schema}{trigger} AFTER UPDATE ON {table} FOR EACH ROW\n" +
 				"WHEN NEW.{version} <= OLD.{version}\n" +
-				"BEGIN UPDATE {table} SET {version} = OLD.{version} + 1 WHERE {id} = NEW.{id}; END",
+				"BEGIN UPDATE {table} SET {version} = OLD.{version} + 1 WHERE {same key}; END",
 		},
 		Down: []string{"DROP TRIGGER {schema}{trigger}", dropColumn},
 	},
@@ -92,33 +100,44 @@ var adoptions = map[dbal.Dialect]Script{
 }
 
 // placeholders returns what fills the templates with the table's quoted names.
-func placeholders(dialect dbal.Dialect, t Table) (*strings.Replacer, error) {
-	parts := strings.Split(t.Name, ".")
-	id, version := cmp.Or(t.IDColumn, "id"), cmp.Or(t.VersionColumn, "lock_version")
+func placeholders(dialect dbal.Dialect, t Table, key []string) (*strings.Replacer, error) {
+	if len(key) == 0 {
+		key = []string{cmp.Or(t.IDColumn, "id")}
+	} else if t.IDColumn != "" {
+		return nil, errors.New("the key is given both as IDColumn and as a list of columns: put all its columns in the list")
+	}
+	parts, version := strings.Split(t.Name, "."), cmp.Or(t.VersionColumn, "lock_version")
 	switch {
 	case len(parts) > 2 || slices.Contains(parts, ""):
 		return nil, fmt.Errorf(`table name %q is neither "table" nor "schema.table"`, t.Name)
-	case strings.ContainsRune(t.Name+id+version, 0):
-		return nil, fmt.Errorf("a name in %#v has a NUL in it", t)
-	case strings.EqualFold(id, version):
-		return nil, fmt.Errorf("column %q cannot be both the id and the version", id)
+	case strings.ContainsRune(t.Name+strings.Join(key, "")+version, 0):
+		return nil, fmt.Errorf("a name in %#v or its key has a NUL in it", t)
+	case slices.Contains(key, ""):
+		return nil, errors.New("a key column has no name")
+	case slices.ContainsFunc(key, func(id string) bool { return strings.EqualFold(id, version) }):
+		return nil, fmt.Errorf("column %q cannot be both the id and the version", version)
 	}
-	mark := `"`
-	if dialect == dbal.MariaDB {
-		mark = "`"
-	}
-	quote := func(name string) string { return mark + strings.ReplaceAll(name, mark, mark+mark) + mark }
 	schema, table := "", parts[len(parts)-1]
 	if len(parts) == 2 {
-		schema = quote(parts[0]) + "."
+		schema = quote(dialect, parts[0]) + "."
+	}
+	version = quote(dialect, version)
+	var existing, sameKey []string
+	for _, column := range key {
+		column = quote(dialect, column)
+		existing, sameKey = append(existing, quote(dialect, table)+"."+column), append(sameKey, column+" = NEW."+column)
+	}
+	if t.HasVersion {
+		existing = append(existing, quote(dialect, table)+"."+version)
 	}
 	return strings.NewReplacer(
 		"{schema}", schema,
-		"{table}", quote(table),
-		"{trigger}", quote(triggerName(table)),
-		"{id}", quote(id),
-		"{version}", quote(version),
-		"{version in text}", strings.ReplaceAll(quote(version), "'", "''"),
+		"{table}", quote(dialect, table),
+		"{trigger}", quote(dialect, triggerName(table)),
+		"{existing columns}", strings.Join(existing, ", "),
+		"{same key}", strings.Join(sameKey, " AND "),
+		"{version}", version,
+		"{version in text}", strings.ReplaceAll(version, "'", "''"),
 	), nil
 }
 

@@ -145,9 +145,7 @@ func TestDownRestoresTheTable(t *testing.T) {
 
 func TestAwkwardNamesStayNames(t *testing.T) {
 	onEveryDatabase(t, func(t *testing.T, db database) {
-		schema := get[string](t, db, map[dbal.Dialect]string{
-			dbal.PostgreSQL: "SELECT current_schema()", dbal.SQLite: "SELECT 'main'", dbal.MariaDB: "SELECT database()",
-		}[db.dialect])
+		schema := db.schema(t)
 		const id, version = "select", "it's \"V\" `$$ \\ {table};"
 		long := "x" + strings.Repeat("é", 25)
 		if db.dialect == dbal.MariaDB { // whose file names spell out each accent

@@ -23,16 +23,21 @@ type database struct {
 	store   repository.Store
 }
 
+func onDBAL(t *testing.T, db *sqlx.DB, test func(*testing.T, database)) {
+	store, err := dbal.New(db, nil)
+	require.NoError(t, err)
+	defer store.Close()
+	test(t, database{db, store.Dialect(), store})
+}
+
+func onMariaDB(t *testing.T, test func(*testing.T, database)) {
+	onDBAL(t, mariadb.Open(t, "parseTime=true"), test)
+}
+
 func onEveryDatabase(t *testing.T, test func(*testing.T, database)) {
-	portable := func(t *testing.T, db *sqlx.DB) {
-		store, err := dbal.New(db, nil)
-		require.NoError(t, err)
-		defer store.Close()
-		test(t, database{db, store.Dialect(), store})
-	}
-	t.Run("sqlite", func(t *testing.T) { portable(t, testdb.SQLite(t)) })
-	t.Run("mariadb", func(t *testing.T) { portable(t, mariadb.Open(t, "parseTime=true")) })
-	t.Run("postgresql", func(t *testing.T) { portable(t, testdb.Postgres(t, "postgres")) })
+	t.Run("sqlite", func(t *testing.T) { onDBAL(t, testdb.SQLite(t), test) })
+	t.Run("mariadb", func(t *testing.T) { onMariaDB(t, test) })
+	t.Run("postgresql", func(t *testing.T) { onDBAL(t, testdb.Postgres(t, "postgres"), test) })
 	t.Run("postgresbatch", func(t *testing.T) {
 		db := testdb.Postgres(t, "postgres")
 		store, err := postgresbatch.New(db, nil)
@@ -48,6 +53,12 @@ func (db database) quote(name string) string {
 		mark = "`"
 	}
 	return mark + strings.ReplaceAll(name, mark, mark+mark) + mark
+}
+
+func (db database) schema(t *testing.T) string {
+	return get[string](t, db, map[dbal.Dialect]string{
+		dbal.PostgreSQL: "SELECT current_schema()", dbal.SQLite: "SELECT 'main'", dbal.MariaDB: "SELECT database()",
+	}[db.dialect])
 }
 
 func get[V any](t *testing.T, db database, query string) (v V) {

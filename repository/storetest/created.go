@@ -74,8 +74,23 @@ func (n *exactNumber) Scan(value any) error {
 // A shoeSize is stored as a number, which only its Value method tells.
 type shoeSize struct{ sql.NullInt64 }
 
+// A markedText is stored after signs that a default has to escape.
+type markedText string
+
+func (m markedText) Value() (driver.Value, error) { return `'\` + string(m), nil }
+
+func (m *markedText) Scan(value any) error {
+	text, _ := value.(string)
+	rest, ok := strings.CutPrefix(text, `'\`)
+	if *m = markedText(rest); !ok {
+		return fmt.Errorf("this %T has no mark", value)
+	}
+	return nil
+}
+
 type (
 	specimenValues struct {
+		Marked  markedText        `db:"marked"`
 		Count   int64             `db:"count"`
 		Ratio   float64           `db:"ratio"`
 		Flag    bool              `db:"flag"`
@@ -97,7 +112,7 @@ type (
 		Prices  []exactNumber     `db:"prices,array"`
 	}
 	specimenShape struct {
-		Quote string `json:"it's <so>"`
+		Quote string `json:"quote"`
 	}
 	specimen struct {
 		domain.Root[specimen]

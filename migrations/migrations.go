@@ -6,8 +6,8 @@
 // in each. Hand them to its iofs source, or copy them among your own with
 // [os.CopyFS] and renumber them.
 //
-// [Adopt] writes the statements that put an existing table under the version
-// guard while older code is still writing to it.
+// [Create] writes the tables of a repository's mapping. [Adopt] writes the statements that
+// put an existing table under the version guard while older code is still writing to it.
 package migrations
 
 import (

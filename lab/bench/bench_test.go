@@ -140,9 +140,11 @@ func TestDocsShowWinsAndLossesAndKeepTheProse(t *testing.T) {
 	text := string(must(os.ReadFile(path)))
 	require.True(t, strings.HasPrefix(text, "intro\n") && strings.HasSuffix(text, "\nend\n"), text)
 	require.NotContains(t, text, "stale")
-	require.Contains(t, text, "| a & b | A | bun (best ORM) | 3,000/s | 1,500/s | 2.00x | 2x: met |")
-	require.Contains(t, text, "| pgx (best peer) | 3,000/s | 4,000/s | 0.75x | 0.95x: MISSED |")
-	require.Contains(t, text, "| 3.00x | 2x and none gives up: MISSED |")
+	require.Contains(t, text, "| a & b | A | bun (best ORM) | 3,000/s | 1,500/s | 2.00x |\n")
+	require.Contains(t, text, "| pgx (best peer) | 3,000/s | 4,000/s | 0.75x |\n")
+	for _, verdict := range []string{"2x: met", "0.95x: MISSED", "2x and none gives up: MISSED"} {
+		require.Contains(t, summary(results).text(), verdict)
+	}
 
 	var svg struct {
 		Texts []string `xml:"text"`

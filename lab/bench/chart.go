@@ -13,7 +13,7 @@ func chart(vs []verdict) string {
 	low, high := 0.5, 2.0
 	rows := len(vs)
 	for i, v := range vs {
-		low, high = min(low, max(v.reached(), 0.01)), max(high, min(v.reached(), 1000), v.ratio)
+		low, high = min(low, max(v.reached(), 0.01)), max(high, min(v.reached(), 1000))
 		if i == 0 || v.work.name != vs[i-1].work.name {
 			rows++
 		}
@@ -28,7 +28,7 @@ func chart(vs []verdict) string {
 	draw(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#222">`, width, bottom+14)
 	draw(`<rect width="100%%" height="100%%" fill="#fff"/>`)
 	draw(`<text x="12" y="22" font-size="15" font-weight="bold">Throughput of lockstep as a multiple of a rival's</text>`)
-	draw(`<text x="12" y="40" fill="#555">Blue is faster and orange slower. A black mark is the goal.</text>`)
+	draw(`<text x="12" y="40" fill="#555">Blue is faster and orange slower.</text>`)
 	for _, tick := range []float64{0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100} {
 		if low <= tick && tick <= high {
 			draw(`<path d="M%.1f %dV%d" stroke="#ddd"/><text x="%.1[1]f" y="%[4]d" text-anchor="middle" fill="#555">%gx</text>`, x(tick), top, bottom, top-6, tick)
@@ -46,10 +46,6 @@ func chart(vs []verdict) string {
 		}
 		draw(`<text x="24" y="%d">%s</text>`, y+15, html.EscapeString(strings.TrimPrefix(v.subject, "lockstep ")+" against "+v.rival()))
 		draw(`<rect x="%.1f" y="%d" width="%.1f" height="14" fill="%s"/>`, from, y+4, max(to-from, 1), colour)
-		if v.ratio > 0 {
-			draw(`<path d="M%.1f %dv20" stroke="#000" stroke-width="2"/>`, x(v.ratio), y+1)
-			to = max(to, x(v.ratio))
-		}
 		draw(`<text x="%.1f" y="%d">%.2fx</text>`, to+6, y+15, v.reached())
 		y += step
 	}

@@ -15,9 +15,14 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// The page has a place for the machine and one for each section, between
+// The page has a place for the machine and one for each section that it shows, between
 // <!-- bench:NAME --> and <!-- /bench:NAME -->.
 const page, picture = "performance.md", "performance.svg"
+
+// inDocs returns the workloads whose sections the page shows.
+func inDocs(dir string, all []workload) []workload {
+	return slices.DeleteFunc(all, func(w workload) bool { return errOf(filled(dir, map[string]string{w.section: ""})) != nil })
+}
 
 // checkDocs refuses, before anything is timed, a run that could not fill its places.
 func checkDocs(dir string, o *options, chosen []workload) error {
@@ -43,11 +48,11 @@ func writeDocs(dir, machine string, results []*result) error {
 	}
 	places := map[string]string{"machine": machine + "\n"}
 	for name, results := range sections {
-		text := summary(results).markdown() + "\n<details><summary>Every contender</summary>\n\n"
-		for _, r := range results {
-			text += "**" + r.name + "**\n\n" + r.details().markdown() + "\n"
+		table := summary(results)
+		for i, row := range table {
+			table[i] = row[:len(row)-1] // the goals are no business of the manual's
 		}
-		places[name] = text + "</details>\n"
+		places[name] = table.markdown()
 	}
 	text, err := filled(dir, places)
 	if err != nil {

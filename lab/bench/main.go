@@ -44,11 +44,14 @@ func main() {
 	flag.DurationVar(&o.turn, "time", 160*time.Millisecond, "length of a turn; a lone caller outside the headline section takes a quarter")
 	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile, with the tag \"contender\", to this `file`")
 	flag.StringVar(&o.memProfile, "memprofile", "", "write an allocation profile, set-up included, to this `file`")
-	flag.BoolVar(&o.docs, "docs", false, "rewrite the sections that ran in docs/performance.md, and its chart")
+	flag.BoolVar(&o.docs, "docs", false, "time only what docs/performance.md shows, and rewrite its tables and its chart")
 	list := flag.Bool("list", false, "list the workloads and stop")
 	flag.Parse()
 
 	chosen := slices.DeleteFunc(workloads(), func(w workload) bool { return !o.run.MatchString(w.path()) })
+	if o.docs {
+		chosen = inDocs(docsDir, chosen)
+	}
 	if *list {
 		for _, w := range chosen {
 			fmt.Println(w.path())

@@ -3,6 +3,7 @@ package sqlengine
 import (
 	"context"
 	"database/sql"
+	"regexp"
 	"strings"
 	"time"
 
@@ -25,6 +26,8 @@ type Dialect interface {
 	LockClause(lock storage.Lock) string
 	// OwnSelect adapts a caller's select, whose parameters are ?.
 	OwnSelect(ctx context.Context, conn Conn, text string, args []any) (string, []any, error)
+	// Lexer returns the dialect's [Lexer].
+	Lexer() *regexp.Regexp
 
 	Begin(ctx context.Context, opts sql.TxOptions) (TxSession, error)
 	// Join takes on a transaction that its caller began, and will end.

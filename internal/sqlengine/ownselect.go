@@ -76,7 +76,7 @@ func (x *executor) adapt(ctx context.Context, t *Table, q storage.Query) (own *o
 		return nil, err
 	}
 	if q.Tenant != nil || q.SkipDeleted {
-		text, args = confine(t, q, text, args)
+		text, args = confine(x.engine.dialect.Lexer(), t, q, text, args)
 	}
 	own = &ownSelect{locks: MayLock(text)}
 	own.text, own.args, err = x.engine.dialect.OwnSelect(ctx, x.session, strings.TrimRight(text, "; \t\r\n"), args)

@@ -16,7 +16,10 @@ type preparer struct {
 	prepared map[*sqlengine.Statement]*sql.Stmt
 	// wanted holds what transactions had to run unprepared: preparing takes a
 	// connection from the pool, and theirs may have been the last.
-	wanted  map[*sqlengine.Statement]bool
+	wanted map[*sqlengine.Statement]bool
+	// refused holds those of them that the server would not prepare outside a transaction,
+	// as where SET LOCAL search_path finds the table. They are not tried again.
+	refused map[*sqlengine.Statement]bool
 	stopped bool
 	closing sync.WaitGroup
 }
@@ -54,13 +57,21 @@ func (p *preparer) prepare(ctx context.Context, s *sqlengine.Statement) (*sql.St
 func (p *preparer) preparedOrWanted(s *sqlengine.Statement) *sql.Stmt {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.prepared[s] == nil && s.IsCached() {
-		if p.wanted == nil {
-			p.wanted = map[*sqlengine.Statement]bool{}
-		}
-		p.wanted[s] = true
+	if p.prepared[s] == nil && !p.refused[s] {
+		note(&p.wanted, s)
 	}
 	return p.prepared[s]
+}
+
+// note adds a statement to a set, unless it has been evicted and nothing would take it out again.
+func note(set *map[*sqlengine.Statement]bool, s *sqlengine.Statement) {
+	if !s.IsCached() {
+		return
+	}
+	if *set == nil {
+		*set = map[*sqlengine.Statement]bool{}
+	}
+	(*set)[s] = true
 }
 
 func (p *preparer) prepareWanted(ctx context.Context) {
@@ -69,7 +80,13 @@ func (p *preparer) prepareWanted(ctx context.Context) {
 	p.wanted = nil
 	p.mu.Unlock()
 	for s := range wanted {
-		_, _ = p.prepare(ctx, s) // it runs unprepared, and says then what is wrong
+		// After an error it runs unprepared, and says then what is wrong.
+		if _, err := p.prepare(ctx, s); err != nil && ctx.Err() == nil && !IsBroken(err) {
+			p.mu.Lock()
+			note(&p.refused, s)
+			delete(p.wanted, s)
+			p.mu.Unlock()
+		}
 	}
 }
 
@@ -87,6 +104,7 @@ func (p *preparer) forget(s *sqlengine.Statement) {
 	}
 	delete(p.prepared, s)
 	delete(p.wanted, s)
+	delete(p.refused, s)
 }
 
 func (p *preparer) closeAll() {

@@ -21,6 +21,10 @@ const transactionID = "concat(txid_current(), '@', " + serverRun + ")"
 // needsNoStandby is asked each time, since a reload may change the answer.
 const needsNoStandby = "current_setting('synchronous_standby_names') = ''"
 
+// hasNoForeignTables matters since postgres_fdw commits on the other servers first. If that
+// fails or is cut off, the transaction aborts here, whatever became of it there.
+const hasNoForeignTables = "NOT EXISTS (SELECT FROM pg_catalog.pg_foreign_table)"
+
 // lookUpTimeout bounds the search for what became of a commit.
 const lookUpTimeout = time.Second
 
@@ -31,7 +35,7 @@ func (d *Dialect) lookUp(ctx context.Context, transaction string, unknown *sqlen
 	defer cancel()
 	for known {
 		rows, err := sqlengine.Query(ctx, d,
-			"SELECT CASE WHEN concat("+serverRun+") = $2::text THEN txid_status($1::text::bigint) END, "+needsNoStandby, id, run)
+			"SELECT CASE WHEN concat("+serverRun+") = $2::text THEN txid_status($1::text::bigint) END, "+needsNoStandby+", "+hasNoForeignTables, id, run)
 		if err != nil {
 			break
 		}
@@ -39,7 +43,7 @@ func (d *Dialect) lookUp(ctx context.Context, transaction string, unknown *sqlen
 		switch status, alone := storage.Text(rows[0][0]), rows[0][1] == true; {
 		case status == "committed" && alone:
 			return nil
-		case status == "aborted":
+		case status == "aborted" && rows[0][2] == true:
 			return fmt.Errorf("the transaction was rolled back: %w", unknown.Cause)
 		case status != "in progress":
 			return unknown

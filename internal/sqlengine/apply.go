@@ -181,10 +181,11 @@ func (x *executor) checkTaken(ctx context.Context, p *Plan, missed []int) error 
 const resolveTimeout = time.Second
 
 // resolve makes a refusal of an unknown outcome, if the statement is over and has
-// left a row as it was.
+// left a row as it was. Another server may still be committing what it was sent.
 func (x *executor) resolve(ctx context.Context, p *Plan, out Outcome, err error) error {
 	unknown, ok := errors.AsType[*UnknownError](err)
-	if !ok || out.Resent || p.Roots().Op == storage.Insert || x.engine.dialect.Classify(unknown.Cause).Kind != Interrupted {
+	if !ok || out.Resent || p.Roots().Op == storage.Insert || x.engine.dialect.Classify(unknown.Cause).Kind != Interrupted ||
+		slices.ContainsFunc(p.Tables, func(t *Table) bool { return t.IsForeign }) {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resolveTimeout)

@@ -38,6 +38,8 @@ type Description struct {
 	KeyIsUnique bool
 	// HidesDuplicates says that an insert passes over every unique key, not just the id's.
 	HidesDuplicates bool
+	// IsForeign says that some of its rows are on another server, which commits by itself.
+	IsForeign bool
 	// ParsesTimes says that the dialect compares times as such, whatever their column's type.
 	ParsesTimes bool
 	// Before holds the writes that a trigger may change or suppress, and After those

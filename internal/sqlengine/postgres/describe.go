@@ -165,7 +165,7 @@ func describeRelation(ctx context.Context, conn sqlengine.Conn, t *sqlengine.Tab
 		t.Stamp = nil
 	}
 	if d.foreign {
-		t.Live.IsView, t.HidesDuplicates = true, true
+		t.Live.IsView, t.HidesDuplicates, t.IsForeign = true, true, true
 		t.Refuse("a foreign table takes no ON CONFLICT DO UPDATE", "use UpdateOrCreate in place of ForceUpsert", storage.Upsert)
 	}
 	if len(replaced) > 0 {

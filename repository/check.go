@@ -76,7 +76,9 @@ func (c *checker) run() []Mismatch {
 		c.checkColumn(i)
 	}
 	for _, misfit := range c.live.Misfits {
-		c.report(misfit.Remedy, "%s", misfit.Problem)
+		if !slices.Equal(misfit.Ops, []storage.Op{storage.Upsert}) { // most programs never call ForceUpsert
+			c.report(misfit.Remedy, "%s", misfit.Problem)
+		}
 	}
 	if c.live.IsView {
 		return c.found

@@ -25,6 +25,9 @@ func CompositeID[T any](parts ...any) ID[T] {
 		if stored, err := driver.DefaultParameterConverter.ConvertValue(part); err == nil {
 			part = stored
 		}
+		if bytes, isBytes := part.([]byte); isBytes {
+			part = string(bytes)
+		}
 		text, isText := part.(string)
 		if !isText {
 			text = fmt.Sprint(part)

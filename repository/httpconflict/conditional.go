@@ -18,11 +18,9 @@ type Config struct {
 	AcceptProxyTags bool
 }
 
-// Versioned is satisfied by a pointer to an aggregate.
-type Versioned[T any] interface {
-	*T
-	Version() int64
-}
+// Versioned is satisfied by a pointer to an aggregate, even one whose field Version hides
+// that method of its Root.
+type Versioned[T any] = domain.Aggregate[T]
 
 // Repository is what [Update] and [Delete] need of a *repository.WriteRepository[T],
 // so that one may be wrapped.
@@ -89,7 +87,7 @@ func Delete[T any, P Versioned[T]](r *http.Request, repo Repository[T], id domai
 	if err != nil {
 		return err
 	}
-	return w.explain(repo.DeleteAt(r.Context(), id, P(a).Version(), w.checkAndDecide))
+	return w.explain(repo.DeleteAt(r.Context(), id, tagOf(a).version, w.checkAndDecide))
 }
 
 type conditions struct {

@@ -40,6 +40,9 @@ func (r *WriteRepository[T]) prepare(ctx context.Context, w writing, as []*T) ([
 	if err := checkSize(len(as)); err != nil {
 		return nil, err
 	}
+	if err := r.beginWrite(ctx); err != nil {
+		return nil, err
+	}
 	space, err := r.keyspace(ctx)
 	if err != nil {
 		return nil, err
@@ -73,7 +76,7 @@ func (r *WriteRepository[T]) prepare(ctx context.Context, w writing, as []*T) ([
 		if err := r.encodeIn(attempt, w, c); err != nil {
 			return nil, err
 		}
-		if c.record.IsValid() && r.mapper.HasIdentity() {
+		if r.mapper.HasIdentity() {
 			if err := r.checkIdentity(space, c); err != nil {
 				return nil, r.describe("write", c.root.ID(), err)
 			}

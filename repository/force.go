@@ -24,6 +24,9 @@ func (r *WriteRepository[T]) ForceUpsert(ctx context.Context, as []*T) error {
 func (r *WriteRepository[T]) ForceDelete(ctx context.Context, ids []domain.ID[T]) (deleted int, err error) {
 	ctx, call := r.start(ctx, "ForceDelete", len(ids))
 	defer call.End(ctx, &err)
+	if err := r.beginWrite(ctx); err != nil {
+		return 0, err
+	}
 	keys, err := r.keysOf(ctx, ids, atMostOne)
 	if err != nil {
 		return 0, err

@@ -94,29 +94,33 @@ func (r *WriteRepository[T]) tenantFor(space keyspace, state *rootstate.State, r
 	var own any
 	if origin := state.Origin(); origin.Schema != nil && origin.Schema.HasTenant {
 		own = origin.Snapshot.Row[0]
-	}
-	if space.tenant != nil {
-		if own != nil && storage.Text(own) != storage.Text(space.tenant) {
-			return nil, fmt.Errorf("%w: it was loaded for another tenant", domain.ErrNotFound)
-		}
-		return space.tenant, nil
-	}
-	if own == nil && record.IsValid() {
+	} else if record.IsValid() {
 		if value, isZero, _ := r.mapper.Identity(record, 0); !isZero {
 			own = value
 		}
 	}
-	if own == nil {
+	if own == nil && space.tenant == nil {
 		return nil, fmt.Errorf("it was not loaded, so AllTenants cannot tell whose it is: %w", errNoTenant)
 	}
-	return space.parseTenant(storage.Text(own))
+	if own == nil || storage.Equal(own, space.tenant) {
+		return space.tenant, nil
+	}
+	own, err := space.parseTenant(storage.Text(own))
+	if err == nil && space.tenant != nil && own != space.tenant {
+		err = fmt.Errorf("%w: it belongs to another tenant than the context's", domain.ErrNotFound)
+	}
+	return own, err
 }
 
 // checkIdentity refuses a record whose key or version is not that of its Root. Until the
 // aggregate has been loaded or saved, such a field may be zero.
 func (r *WriteRepository[T]) checkIdentity(space keyspace, c *change[T]) error {
+	record := c.record
+	if !record.IsValid() { // a delete encodes nothing
+		record = r.via.record(c.a)
+	}
 	for column := range r.schema.Version + 1 {
-		value, isZero, err := r.mapper.Identity(c.record, column)
+		value, isZero, err := r.mapper.Identity(record, column)
 		if err != nil {
 			return err
 		}
@@ -130,7 +134,7 @@ func (r *WriteRepository[T]) checkIdentity(space keyspace, c *change[T]) error {
 			value, _ = space.parts[column].parse(storage.Text(value))
 		}
 		if !storage.Equal(value, want) {
-			return fmt.Errorf("%w: field %s disagrees with the aggregate's Root or the context's tenant, and only "+
+			return fmt.Errorf("%w: field %s disagrees with the aggregate's Root, and only "+
 				"the repository changes a key or a version: leave the field as it was", cause, r.mapper.Field(column).Path)
 		}
 	}

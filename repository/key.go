@@ -48,6 +48,8 @@ type keyPart struct {
 	kind KeyKind
 	// asText says that its values are text in Go, though they are integers in the table.
 	asText bool
+	// isUnsure says that it is text only for want of a field that says otherwise.
+	isUnsure bool
 }
 
 func newKeyLayout(schema *storage.Schema, id KeyKind, isComposite bool) *keyLayout {
@@ -62,15 +64,10 @@ func newKeyLayout(schema *storage.Schema, id KeyKind, isComposite bool) *keyLayo
 		case column.Kind == storage.IntKind:
 			l.parts[i].kind = IntegerKey
 		case !column.IsUUID:
-			l.parts[i].kind = TextKey
+			l.parts[i] = keyPart{kind: TextKey, isUnsure: true}
 		}
 	}
 	return l
-}
-
-// isUnsure reports whether a part is text only for want of a field that says otherwise.
-func (l *keyLayout) isUnsure(column int) bool {
-	return l.parts[column].kind == TextKey && (column < l.firstOfID || l.isComposite)
 }
 
 // in returns the layout in a live table, whose types tell how each part is spelt.
@@ -79,7 +76,7 @@ func (l *keyLayout) in(schema *storage.Schema, live *storage.Live) *keyLayout {
 	known.parts = slices.Clone(l.parts)
 	for _, column := range live.Columns {
 		switch i := schema.Index(column.Name); {
-		case i < 0 || i >= len(l.parts) || !l.isUnsure(i):
+		case i < 0 || i >= len(l.parts) || !l.parts[i].isUnsure:
 		case integerType.MatchString(column.Type):
 			known.parts[i] = keyPart{kind: IntegerKey, asText: true}
 		case strings.EqualFold(column.Type, "uuid"):

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/rootstate"
@@ -86,6 +87,9 @@ func (r *WriteRepository[T]) bind(store Store, m Mapping[T]) (err error) {
 	}
 	r.schema = r.mapper.Schema
 	r.keys = newKeyLayout(r.schema, m.Key, len(m.KeyColumns) > 0)
+	if !slices.ContainsFunc(r.keys.parts, func(part keyPart) bool { return part.isUnsure }) {
+		r.liveKeys.Store(r.keys)
+	}
 	return store.Open(r.schema)
 }
 

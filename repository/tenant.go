@@ -7,6 +7,7 @@ import (
 
 	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/internal/tenancy"
+	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
@@ -40,17 +41,26 @@ func (s keyspace) spansTenants() bool { return s.firstOfID > 0 && s.tenant == ni
 
 // keyspace starts every call that reaches the store.
 func (r *WriteRepository[T]) keyspace(ctx context.Context) (s keyspace, err error) {
-	if !r.schema.HasTenant && !r.keys.isComposite {
-		return keyspace{keyLayout: r.keys}, nil
+	var tenant tenancy.Tenant
+	if r.schema.HasTenant {
+		if tenant = tenancy.From(ctx); tenant == (tenancy.Tenant{}) {
+			return s, fmt.Errorf("%s: %w", r.name, errNoTenant)
+		}
 	}
-	tenant := tenancy.From(ctx)
-	if r.schema.HasTenant && tenant == (tenancy.Tenant{}) {
-		return s, fmt.Errorf("%s: %w", r.name, errNoTenant)
-	}
-	if s.keyLayout, err = r.liveKeyLayout(ctx); err == nil && r.schema.HasTenant && !tenant.All {
+	if s.keyLayout, err = r.liveKeyLayout(ctx); err == nil && tenant.Name != "" {
 		s.tenant, err = s.parseTenant(tenant.Name)
 	}
 	return s, err
+}
+
+// beginWrite comes before keyspace in a call that writes or locks. On SQLite a transaction
+// that has read, if only about a table, can no longer wait for the write lock.
+func (r *WriteRepository[T]) beginWrite(ctx context.Context) error {
+	if r.liveKeys.Load() != nil || txn.From(ctx) == nil {
+		return nil
+	}
+	_, err := r.store.Read(ctx, r.schema, storage.Query{Keys: []storage.Key{}, Lock: storage.Exclusive})
+	return err
 }
 
 func (s keyspace) parseTenant(name string) (any, error) {

@@ -16,6 +16,9 @@ var errNoUnit = errors.New("a lock lasts until its transaction ends, and the con
 func (r *WriteRepository[T]) FindByIDForUpdate(ctx context.Context, id domain.ID[T]) (_ *T, err error) {
 	ctx, call := r.start(ctx, "FindByIDForUpdate", 1)
 	defer call.End(ctx, &err)
+	if err := r.beginWrite(ctx); err != nil {
+		return nil, err
+	}
 	return r.findLocked(ctx, id, storage.Exclusive)
 }
 

@@ -2,6 +2,7 @@ package repository
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 
@@ -70,11 +71,9 @@ func (r *WriteRepository[T]) UpdateOrCreate(ctx context.Context, id domain.ID[T]
 		return nil, err
 	}
 	err = r.retryInTurn(ctx, call, update{keys: []storage.Key{key}, try: func(ctx context.Context, attempt *txn.Attempt, lock storage.Lock) error {
-		w := writing{op: storage.Update}
 		stored, err := r.load(ctx, key, lock)
 		switch {
 		case errors.Is(err, domain.ErrNotFound):
-			w.op = storage.Insert
 			a, err = r.create(ctx, key, create)
 			err = final(ctx, attempt, err)
 		case err != nil:
@@ -89,12 +88,34 @@ func (r *WriteRepository[T]) UpdateOrCreate(ctx context.Context, id domain.ID[T]
 		if err := r.decide(a, decide); err != nil {
 			return final(ctx, attempt, err)
 		}
-		return r.writeOne(ctx, call, w, a)
+		if stored == nil {
+			return r.insertInRace(ctx, call, key, a)
+		}
+		return r.writeOne(ctx, call, writing{op: storage.Update}, a)
 	}})
 	if err != nil {
 		return nil, err
 	}
 	return a, nil
+}
+
+// insertInRace inserts what other callers may be inserting too. Their rows are then alike
+// in other unique keys, and PostgreSQL may report one of those in place of the id.
+func (r *WriteRepository[T]) insertInRace(ctx context.Context, call observe.Call, key storage.Key, a *T) (err error) {
+	insert := func(ctx context.Context) error { return r.writeOne(ctx, call, writing{op: storage.Insert}, a) }
+	if txn.From(ctx) == nil {
+		err = insert(ctx)
+	} else {
+		err = r.store.Run(ctx, sql.TxOptions{}, insert) // so that the transaction outlives a duplicate
+	}
+	if errors.Is(err, domain.ErrDuplicate) {
+		if rival, _ := r.load(ctx, key, storage.NoLock); rival != nil {
+			lost := r.conflict(&identity{root: r.stateOf(a), key: key})
+			call.Guarded(ctx, 1, lost)
+			return lost
+		}
+	}
+	return err
 }
 
 // keyToCreate is keyOf for an id that has to be valid, and to be one tenant's.

@@ -86,6 +86,8 @@ type fixture struct {
 	dialect dbal.Dialect
 	combine bool
 
+	createTenantTable func(t *testing.T, name, columns string)
+
 	uow      *unitofwork.UnitOfWork
 	mapping  repository.Mapping[account]
 	accounts *accountRepo
@@ -94,7 +96,7 @@ type fixture struct {
 func newFixture(t *testing.T, cfg Config) *fixture {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	f := &fixture{t: t, ctx: ctx, combine: cfg.Combine}
+	f := &fixture{t: t, ctx: ctx, combine: cfg.Combine, createTenantTable: cfg.CreateTenantTable}
 	if f.store, f.db = cfg.Open(t); f.db != nil {
 		require.Implements(t, (*sqlStore)(nil), f.store, "a store with a pool")
 		f.sql, _ = f.store.(sqlStore)

@@ -34,6 +34,9 @@ type Config struct {
 	// Combine turns that option on in every repository. The tests of the option
 	// itself run either way.
 	Combine bool
+	// CreateTenantTable, unless nil, takes the place of CREATE TABLE name (columns) for each table
+	// that has the column tenant_id, so that it can be partitioned or sharded. It has it dropped too.
+	CreateTenantTable func(t *testing.T, name, columns string)
 }
 
 // Run runs the suite, as subtests named topic/outcome.
@@ -53,6 +56,14 @@ func Run(t *testing.T, cfg Config) {
 	topic[conversions](t, cfg)
 	topic[refusals](t, cfg)
 	topic[keys](t, cfg)
+	topic[compositeKeys](t, cfg)
+	topic[keyFields](t, cfg)
+	topic[updateOrCreate](t, cfg)
+	topic[softDelete](t, cfg)
+	topic[tenants](t, cfg)
+	topic[tenantColumns](t, cfg)
+	topic[tenantSelect](t, cfg)
+	topic[tenantModel](t, cfg)
 	topic[badInput](t, cfg)
 	topic[finders](t, cfg)
 	topic[children](t, cfg)

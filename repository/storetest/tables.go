@@ -53,7 +53,9 @@ func (f *fixture) rootTable(idType, columns string) string {
 
 func (f *fixture) createTable(name, columns string) {
 	f.t.Helper()
-	if f.db != nil {
+	if f.createTenantTable != nil && strings.Contains(columns, "tenant_id") {
+		f.createTenantTable(f.t, name, columnTypes[f.dialect].Replace(columns))
+	} else if f.db != nil {
 		f.exec("CREATE TABLE " + name + " (" + columns + ")")
 		f.t.Cleanup(func() { f.exec("DROP TABLE " + name) })
 	}

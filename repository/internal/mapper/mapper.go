@@ -70,6 +70,9 @@ func (b *builder) addRootKey() error {
 		if err := b.checkNotTenant("KeyColumns", name); err != nil {
 			return err
 		}
+		if schema.Index(strings.TrimSpace(name)) >= 0 {
+			return fmt.Errorf("%q is in KeyColumns twice: name it once", name)
+		}
 		if err := b.addKeyPart(name, true); err != nil {
 			return err
 		}

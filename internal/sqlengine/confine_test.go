@@ -17,11 +17,11 @@ func (exactText) Arg(value any) any                    { return value }
 func (exactText) Exactly(string, func() string) string { return "" }
 
 func confinedTree() *Table {
-	table := func(schema storage.Schema) *Table {
-		return &Table{Schema: &schema, Quoted: []string{"tenant", "id", "version", "gone"}, Description: Description{Types: []Type{exactText{}}}}
+	table := func(schema *storage.Schema) *Table {
+		return &Table{Schema: schema, Quoted: []string{"tenant", "id", "version", "gone"}, Description: Description{Types: []Type{exactText{}}}}
 	}
-	root := table(storage.Schema{Name: "shop.orders", HasTenant: true, Version: 2, Deleted: 3})
-	root.tree = []*Table{root, table(storage.Schema{Name: "lines", HasTenant: true}), table(storage.Schema{Name: "notes"}), table(storage.Schema{Name: `a"b`, HasTenant: true})}
+	root := table(&storage.Schema{Name: "shop.orders", HasTenant: true, Version: 2, Deleted: 3})
+	root.tree = []*Table{root, table(&storage.Schema{Name: "lines", HasTenant: true}), table(&storage.Schema{Name: "notes"}), table(&storage.Schema{Name: `a"b`, HasTenant: true})}
 	return root
 }
 

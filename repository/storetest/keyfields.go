@@ -111,6 +111,19 @@ func (f keyFields) ARollbackTakesTheFieldsBack(t *testing.T) {
 	require.NoError(t, errors.Join(r.Save(f.ctx, fresh), r.Save(f.ctx, cached)))
 }
 
+func (f keyFields) ARollbackTakesBackAVersionBehindAPointer(t *testing.T) {
+	type optional struct {
+		domain.Root[optional]
+		Version *int64 `db:"lock_version"`
+	}
+	r := newRepo(f.fixture, repository.Mapping[optional]{Table: f.rootTable("{serial}", "unmapped bigint"), Key: repository.SerialKey}, repository.Config{})
+	o := &optional{}
+	require.NoError(t, r.Save(f.ctx, o))
+	f.rollBack(f.ctx, func(ctx context.Context) { require.NoError(t, r.Save(ctx, o)) })
+	require.EqualValues(t, 1, *o.Version)
+	require.NoError(t, r.Save(f.ctx, o))
+}
+
 func (f keyFields) ARetryAppliesAChangeOnce(t *testing.T) {
 	r, stored := memos[int64](f, repository.SerialKey, "{serial}"), &memo[int64]{}
 	require.NoError(t, r.Save(f.ctx, stored))

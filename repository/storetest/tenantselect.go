@@ -65,6 +65,14 @@ func (f tenantSelect) AQueryMayGroupByTheKey(*testing.T) {
 	f.requireSelects("SELECT b.* FROM BILLS b JOIN ITEMS i ON i.bill_id = b.id GROUP BY b.tenant_id, b.id HAVING count(*) = 2")
 }
 
+func (f tenantSelect) AQueryMayLeaveOutTablesThatInherit(t *testing.T) {
+	f.needOneServer("ONLY would leave out every row")
+	if f.dialect != dbal.PostgreSQL {
+		t.Skip("only PostgreSQL has ONLY")
+	}
+	f.requireSelects("SELECT b.* FROM ONLY BILLS b TABLESAMPLE SYSTEM (100) ORDER BY total DESC LIMIT 1")
+}
+
 func (f tenantSelect) EachDialectsOwnSyntaxIsUnderstood(*testing.T) {
 	const top = " ORDER BY total DESC LIMIT 1"
 	f.requireSelects(map[dbal.Dialect][]string{

@@ -164,7 +164,7 @@ func (c *checker) checkKeyPart(i int, live storage.LiveColumn) {
 	}
 	kind := c.keys.parts[i].kind
 	switch numbered := kind == IntegerKey || kind == SerialKey; {
-	case c.keys.isUnsure(i): // it takes the column's kind
+	case c.keys.parts[i].isUnsure: // it takes the column's kind
 	case !numbered && integerType.MatchString(live.Type):
 		c.report(toIntegers, "the %s column %s holds integers", role, live.Name)
 	case numbered && textType.MatchString(live.Type):

@@ -81,7 +81,7 @@ func (p *preparer) prepareWanted(ctx context.Context) {
 	p.mu.Unlock()
 	for s := range wanted {
 		// After an error it runs unprepared, and says then what is wrong.
-		if _, err := p.prepare(ctx, s); err != nil && ctx.Err() == nil && !IsBroken(err) {
+		if _, err := p.prepare(ctx, s); err != nil && ctx.Err() == nil && !sqlengine.IsBroken(err) {
 			p.mu.Lock()
 			note(&p.refused, s)
 			delete(p.wanted, s)

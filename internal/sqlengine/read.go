@@ -19,7 +19,7 @@ func (x *executor) Read(ctx context.Context, schema *storage.Schema, q storage.Q
 }
 
 func (x *executor) readOnce(ctx context.Context, schema *storage.Schema, q storage.Query) ([]*storage.Snapshot, error) {
-	if q.Lock == storage.Shared || q.Lock == storage.Exclusive {
+	if q.Lock != storage.NoLock && (q.Lock != storage.ExclusiveOrSkip || q.Keys == nil) {
 		if err := x.place.beginWrite(ctx, schema); err != nil {
 			return nil, err
 		}

@@ -5,7 +5,9 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/lockstep/lockstep/repository/internal/codec"
 	"github.com/lockstep/lockstep/repository/internal/cursor"
 	"github.com/lockstep/lockstep/repository/storage"
 )
@@ -113,29 +115,38 @@ func (r *WriteRepository[T]) pageQuery(ctx context.Context, query Query) (q stor
 	case after != "" && q.Offset > 0:
 		return q, invalid("a page starts after a cursor or at an offset, not both")
 	case after != "":
-		if q.After = cursor.Decode(r.schema, q, after); q.After == nil || !r.couldHold(q.Order, q.After) {
+		if q.After = r.place(ctx, q, after); q.After == nil {
 			return q, invalid("the cursor is damaged, or is from a query with other conditions or another order")
 		}
 	}
 	return q, nil
 }
 
-// couldHold reports whether a row could have a cursor's values, which a client may have made up.
-func (r *WriteRepository[T]) couldHold(order []storage.Order, values storage.Row) bool {
-	for i, value := range values {
-		column := order[i].Column
-		var err error
+// place returns where a cursor leads, or nil if it is not the query's or no row could have its
+// values, which a client may have made up.
+func (r *WriteRepository[T]) place(ctx context.Context, q storage.Query, after string) storage.Row {
+	space, err := r.keyspace(ctx)
+	values := cursor.Decode(r.schema, q, after)
+	for i := 0; i < len(values) && err == nil; i++ {
+		column, value := q.Order[i].Column, values[i]
 		switch f := r.mapper.Field(column); {
-		case column < r.schema.KeyLen:
-			_, err = r.keys.parts[column].parse(storage.Text(value))
-		case f != nil:
+		case value == nil && column <= r.schema.Version:
+			return nil
+		case column < r.schema.Header():
+			values[i], err = (&whereEncoder{mapper: r.mapper, space: space}).comparand(column, value)
+		case f.Kind == storage.TextKind && codec.CheckText(storage.Text(value)) != nil:
+			return nil
+		default: // it keeps its stored form, which the field may round
 			_, err = f.Load(value)
 		}
-		if err != nil || value == nil && column < r.schema.KeyLen {
-			return false
+		if at, isTime := values[i].(time.Time); isTime && at.Year() < 1 {
+			return nil
 		}
 	}
-	return true
+	if err != nil {
+		return nil
+	}
+	return values
 }
 
 // query returns the store's query for the context's tenant, in an order that leaves no ties.

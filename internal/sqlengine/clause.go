@@ -55,6 +55,11 @@ type Comparer interface {
 	SortLast(key string, desc bool) string
 	// Compare returns the condition that agrees with SortKey. Its operator is one of = < <= > >=.
 	Compare(c *Clause, t Type, column, operator string, value any) string
+	// Tie returns the condition that a sort column has a cursor's value, made of what compare
+	// gives for an operator. It is last if the next sort column has to lie beyond the cursor's.
+	Tie(compare func(operator string) string, last bool) string
+	// NullTie returns the condition that a sort key is NULL.
+	NullTie(key string) string
 	// Search returns the condition for storage.EqualFold, Contains or HasPrefix.
 	Search(c *Clause, test storage.Test, column, text string) string
 	// Has returns the condition for storage.Has, or "" if the column's type has none.
@@ -73,6 +78,12 @@ func (Standard) InRows(c *Clause, types []Type, columns string, rows []storage.R
 
 // SortLast implements [Comparer].
 func (Standard) SortLast(key string, desc bool) string { return Directed(key, desc) + " NULLS LAST" }
+
+// Tie implements [Comparer].
+func (Standard) Tie(compare func(string) string, _ bool) string { return compare("=") }
+
+// NullTie implements [Comparer].
+func (Standard) NullTie(key string) string { return key + " IS NULL" }
 
 // Number implements [Comparer].
 func (Standard) Number(c *Clause, n int) string {

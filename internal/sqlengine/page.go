@@ -1,6 +1,7 @@
 package sqlengine
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,30 +32,46 @@ func (s *selection) stretches() (all []stretch) {
 	return all
 }
 
-func (t *Table) isNullable(column int) bool { return column >= t.KeyLen && t.live[column].Nullable }
+func (s *selection) isNullable(column int) bool { return s.MayBeNull(column, s.Where) }
+
+// MayBeNull reports whether a column may be NULL in a row that meets some conditions. If
+// not, a plain index has the column's order.
+func (t *Table) MayBeNull(column int, where []storage.Cond) bool {
+	return column >= t.KeyLen && t.live[column].Nullable && !slices.ContainsFunc(where, func(c storage.Cond) bool {
+		switch c.Test {
+		case storage.And:
+			return !t.MayBeNull(column, c.Conds)
+		case storage.Not:
+			return c.Conds[0].Test == storage.IsNull && c.Conds[0].Column == column
+		case storage.Or, storage.IsNull:
+			return false
+		}
+		return c.Column == column
+	})
+}
 
 func (s *selection) isIn(part stretch) string {
 	var terms []string
 	for i, order := range s.Order[:part.agree+1] {
-		column, operator := "t."+s.Quoted[order.Column], "="
+		typ, column := s.Types[order.Column], "t."+s.Quoted[order.Column]
+		compare := func(operator string) string {
+			return s.dialect.Compare(&s.clause, typ, column, operator, s.Query.After[i])
+		}
 		switch last := i == part.agree; {
 		case last && part.isNull, !last && s.Query.After[i] == nil:
-			terms = append(terms, column+" IS NULL")
-			continue
+			terms = append(terms, s.dialect.NullTie(s.dialect.SortKey(typ, column)))
 		case s.Query.After == nil:
-			return column + " IS NOT NULL"
-		case last && order.Desc:
-			operator = "<"
-		case last:
-			operator = ">"
+			return s.dialect.SortKey(typ, column) + " IS NOT NULL"
+		case !last:
+			terms = append(terms, s.dialect.Tie(compare, i == part.agree-1))
+		case order.Desc:
+			terms = append(terms, compare("<"))
+		default:
+			terms = append(terms, compare(">"))
 		}
-		terms = append(terms, s.dialect.Compare(&s.clause, s.Types[order.Column], column, operator, s.Query.After[i]))
 	}
 	return strings.Join(terms, " AND ")
 }
-
-// maxRepeated is the most arguments of conditions that are sent again for each stretch.
-const maxRepeated = 200
 
 // source returns what follows the outputs in a select of roots, which are t.
 //
@@ -63,7 +80,8 @@ const maxRepeated = 200
 func (s *selection) source() (text string, isUnion bool) {
 	from, stretches := " FROM "+s.QuotedName+" t", s.stretches()
 	terms := s.conditions("t")
-	if len(stretches) < 2 || s.Limit == 0 || s.Offset > 0 || s.Lock != storage.NoLock || len(s.clause.Args) > maxRepeated {
+	tooLarge := len(stretches)*len(s.clause.Args) > storage.MaxValues // each stretch repeats the conditions
+	if len(stretches) < 2 || s.Limit == 0 || s.Offset > 0 || s.Lock != storage.NoLock || tooLarge {
 		if s.Query.After != nil {
 			either := make([]string, len(stretches))
 			for i, part := range stretches {
@@ -72,18 +90,14 @@ func (s *selection) source() (text string, isUnion bool) {
 			terms = append(terms, "("+strings.Join(either, " OR ")+")")
 		}
 		if text = from + where(terms); !s.counts {
-			text += s.orderBy("t", s.Order, false) + s.limit()
+			text += s.orderBy("t", s.Order, len(stretches) == 1) + s.limit()
 		}
 		return text, false
 	}
-	selects := make([]string, len(stretches))
+	selects, order := make([]string, len(stretches)), s.orderBy("t", s.Order, true)
 	for i, part := range stretches {
 		if i > 0 {
 			terms = s.conditions("t")
-		}
-		order := s.orderBy("t", s.Order[part.agree:], true)
-		if part.isNull {
-			order = s.orderBy("t", s.Order[part.agree+1:], false)
 		}
 		selects[i] = "SELECT * FROM (SELECT " + s.rawOutputs(false) + from + where(append(terms, s.isIn(part))) + order + s.limit() + ") s" + strconv.Itoa(i)
 	}
@@ -97,13 +111,14 @@ func where(terms []string) string {
 	return " WHERE " + strings.Join(terms, " AND ")
 }
 
-// orderBy also has a select that locks several rows lock them in key order.
-func (s *selection) orderBy(alias string, order []storage.Order, firstIsSet bool) string {
+// orderBy also has a select that locks several rows lock them in key order. Within a stretch
+// the first column is NULL in all rows or in none, so a plain index serves.
+func (s *selection) orderBy(alias string, order []storage.Order, inStretch bool) string {
 	var terms []string
 	for i, o := range order {
 		s.checkSortable(o.Column)
 		key := s.dialect.SortKey(s.Types[o.Column], alias+"."+s.Quoted[o.Column])
-		if s.isNullable(o.Column) && (i > 0 || !firstIsSet) {
+		if s.isNullable(o.Column) && (i > 0 || !inStretch) {
 			terms = append(terms, s.dialect.SortLast(key, o.Desc))
 		} else {
 			terms = append(terms, Directed(key, o.Desc))

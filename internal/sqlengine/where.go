@@ -105,6 +105,9 @@ func (s *selection) condition(alias string, cond storage.Cond) string {
 	case storage.In:
 		return c.In(typ, column, cond.Values...)
 	case storage.EqualFold, storage.Contains, storage.HasPrefix:
+		if s.Columns[cond.Column].IsUUID && binaryType.MatchString(s.live[cond.Column].Type) {
+			s.refuse(cond.Column, "use Eq")
+		}
 		return s.dialect.Search(c, cond.Test, column, storage.Text(cond.Values[0]))
 	case storage.Has:
 		has := s.dialect.Has(c, typ, column, cond.Values[0].(storage.Array))
@@ -135,6 +138,7 @@ func (s *selection) junction(alias string, test storage.Test, conds []storage.Co
 
 var (
 	numberType = regexp.MustCompile(`(?i)int|num|dec|real|floa|doub|money|bit|year`)
+	binaryType = regexp.MustCompile(`(?i)binary`)
 	timeType   = regexp.MustCompile(`(?i)date|time`)
 )
 
@@ -142,6 +146,7 @@ var (
 func (s *selection) checkSortable(column int) {
 	switch c, live := s.Columns[column], s.live[column]; {
 	case column < s.KeyLen:
+	case live.Type == "" && !c.IsDecimal: // SQLite then keeps each value as it is given
 	case (c.Kind == storage.IntKind || c.Kind == storage.FloatKind || c.IsDecimal) && !numberType.MatchString(live.Type):
 		s.refuse(column, "give it a numeric type")
 	case c.Kind == storage.TimeKind && !s.ParsesTimes && !timeType.MatchString(live.Type):

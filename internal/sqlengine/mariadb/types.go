@@ -1,6 +1,7 @@
 package mariadb
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -28,6 +29,7 @@ type catalogType struct {
 type columnType struct {
 	catalogType
 	field storage.Column
+	isKey bool
 }
 
 var families = map[string]sqlengine.Family{
@@ -39,7 +41,7 @@ var families = map[string]sqlengine.Family{
 }
 
 func newType(t *sqlengine.Table, column int, found catalogType) *columnType {
-	c := &columnType{catalogType: found, field: t.Columns[column]}
+	c := &columnType{catalogType: found, field: t.Columns[column], isKey: column < t.KeyLen}
 	t.CheckFamily(column, c.Type, families[c.Type])
 	t.RereadsOwn = t.RereadsOwn || c.Output("") != ""
 	return c
@@ -173,6 +175,12 @@ func (*columnType) Slots(n int) int { return sqlengine.PaddedSlots(n) }
 // server drops that branch before it plans.
 func (c *columnType) In(p *sqlengine.Params, column string, slots int) string {
 	in := sqlengine.InList(c, p, column, slots)
+	if c.Type == "decimal" && slots > 1 { // text in a list would be compared as floats
+		var precision, scale int
+		_, _ = fmt.Sscanf(c.definition, "decimal(%d,%d)", &precision, &scale)
+		widest := fmt.Sprintf("CAST(? AS DECIMAL(65, %d))", max(scale, min(30, 65-precision+scale)))
+		return column + strings.ReplaceAll(in[len(column):], "?", widest)
+	}
 	if c.holdsTimes() {
 		return "(" + in + " OR ? AND " + column + " < '0001-01-01')"
 	}

@@ -2,6 +2,7 @@ package mariadb
 
 import (
 	"context"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/sqlengine"
 	"github.com/lockstep/lockstep/repository/storage"
@@ -38,6 +39,9 @@ func (t *tx) Lock(_ context.Context, table *sqlengine.Table, q storage.Query, re
 	if table.Private.(*tableDetails).onGalera {
 		q.Lock = max(q.Lock, storage.Exclusive) // Protect needs it, and raising a lock can deadlock
 	}
+	if q.Limit > 0 && q.After == nil && q.Offset == 0 && table.MayBeNull(q.Order[0].Column, q.Where) {
+		return readNullsLast(q, read)
+	}
 	if len(q.Keys) < 2 {
 		return read(q)
 	}
@@ -50,6 +54,20 @@ func (t *tx) Lock(_ context.Context, table *sqlengine.Table, q storage.Query, re
 		all = append(all, found...)
 	}
 	return all, nil
+}
+
+// readNullsLast asks apart for the rows whose first sort column is NULL. No index has those
+// last, and a claim that had to sort would lock every row, and leave other workers none.
+func readNullsLast(q storage.Query, read sqlengine.Reader) ([]*storage.Snapshot, error) {
+	isNull, where := storage.Cond{Test: storage.IsNull, Column: q.Order[0].Column}, slices.Clip(q.Where)
+	q.Where = append(where, storage.Cond{Test: storage.Not, Conds: []storage.Cond{isNull}})
+	found, err := read(q)
+	if err != nil || len(found) == q.Limit {
+		return found, err
+	}
+	q.Where, q.Order, q.Limit = append(where, isNull), q.Order[1:], q.Limit-len(found)
+	nulls, err := read(q)
+	return append(found, nulls...), err
 }
 
 // Protect is for Galera, where a lock holds on one node only and a commit is checked

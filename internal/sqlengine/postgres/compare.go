@@ -49,14 +49,26 @@ func (d comparer) Compare(c *sqlengine.Clause, t sqlengine.Type, column, operato
 	return compared + c.Bind(t, value)
 }
 
+// Tie ends with a range. The planner drops a column that is equal to something from the order,
+// and may then read the primary key to the table's end. An earlier range would keep the index
+// scan from stopping.
+func (comparer) Tie(compare func(string) string, last bool) string {
+	if last {
+		return compare(">=") + " AND " + compare("<=")
+	}
+	return compare("=")
+}
+
 func textParam(c *sqlengine.Clause, text string) string {
 	return "$" + strconv.Itoa(c.Raw(text)) + "::text"
 }
 
-// Search uses lower(column), which an index may have. In the C locale that knows only
-// ASCII, so for other text the planner then keeps a pattern that spells out each case.
+// Search uses lower(column), which an index may have, in the database's own locale: the
+// column's may differ from the text's, or allow no LIKE. The C locale knows only ASCII, so
+// for other text the planner then keeps a pattern that spells out each case.
 func (comparer) Search(c *sqlengine.Clause, test storage.Test, column, text string) string {
-	lowered := "lower(" + column + "::text)"
+	column += `::text COLLATE "default"`
+	lowered := "lower(" + column + ")"
 	if test == storage.EqualFold {
 		lowered += " = lower(" + textParam(c, text) + ")"
 	} else {
@@ -73,7 +85,7 @@ func (comparer) Search(c *sqlengine.Clause, test storage.Test, column, text stri
 		}
 		literal.WriteString("(?:" + strings.Join(cases, "|") + ")")
 	}
-	return "(" + lowered + " OR lower('É') <> 'é' AND " + column + "::text ~ " + textParam(c, sqlengine.Pattern(test, literal.String(), "^", "$", "")) + ")"
+	return "(" + lowered + " OR lower('É') <> 'é' AND " + column + " ~ " + textParam(c, sqlengine.Pattern(test, literal.String(), "^", "$", "")) + ")"
 }
 
 func (comparer) Has(c *sqlengine.Clause, t sqlengine.Type, column string, elements storage.Array) string {

@@ -233,6 +233,10 @@ func (c *columnType) Slots(n int) int {
 }
 
 func (c *columnType) In(p *sqlengine.Params, column string, slots int) string {
+	if c.name == "real" { // which is not the double that its digits spell
+		narrow := *c
+		narrow.cast, c = c.name, &narrow
+	}
 	if slots < 0 {
 		return column + " = ANY(" + c.arrayParam(p) + ")"
 	}

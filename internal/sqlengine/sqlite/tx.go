@@ -63,14 +63,9 @@ func (t *tx) BeginWrite(ctx context.Context, quotedTable string) error {
 }
 
 func (t *tx) Lock(ctx context.Context, table *sqlengine.Table, q storage.Query, read sqlengine.Reader) ([]*storage.Snapshot, error) {
-	if q.Lock != storage.ExclusiveOrSkip {
+	// A claim waits too, since to pass over the rows that are locked would be to find none.
+	if q.Lock != storage.ExclusiveOrSkip || q.Keys == nil {
 		return read(q) // BeginWrite has the lock
-	}
-	if q.Keys == nil { // to pass over the rows that are locked would be to find none
-		if err := t.BeginWrite(ctx, table.QuotedName); err != nil {
-			return nil, err
-		}
-		return read(q)
 	}
 	// A transaction that has read is never made to wait for the write lock.
 	t.hasRead = true

@@ -65,7 +65,7 @@ func main() {
 }
 
 func workloads() []workload {
-	return slices.Concat(headline(), calls(), batches(), shapes(), connections(), features(), scale())
+	return slices.Concat(headline(), calls(), batches(), shapes(), connections(), features(), queries(), schemas(), scale())
 }
 
 func run(o *options, chosen []workload) (err error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 type shape[T any] struct {
 	mapping repository.Mapping[T]
 	columns string // after lock_version, in PostgreSQL's words
+	key     string // the primary key's columns, if not id alone
 	more    string // statements that follow CREATE TABLE
 	tally   string // selects id, version and balance, if the table has no balance column
 	rows    int    // if not the workload's
@@ -30,8 +32,12 @@ var keyTypes = map[repository.KeyKind]string{
 }
 
 func (s shape[T]) ddl() string {
-	return fmt.Sprintf("CREATE TABLE %s (id %s PRIMARY KEY, lock_version bigint NOT NULL, %s); %s",
-		s.mapping.Table, keyTypes[s.mapping.Key], s.columns, s.more)
+	idType := keyTypes[s.mapping.Key]
+	if s.mapping.KeyColumns != nil {
+		idType = "bigint"
+	}
+	return fmt.Sprintf("CREATE TABLE %s (id %s NOT NULL, lock_version bigint NOT NULL, %s, PRIMARY KEY (%s)); %s",
+		s.mapping.Table, idType, s.columns, cmp.Or(s.key, "id"), s.more)
 }
 
 // sized is the shape in a table of its own with so many rows.

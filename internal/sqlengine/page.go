@@ -19,10 +19,10 @@ type stretch struct {
 // the NULLs of the first column from the rest, since indexes differ on where those go.
 func (s *selection) stretches() (all []stretch) {
 	for i, order := range s.Order {
-		if s.Query.After == nil && i > 0 {
+		if s.After == nil && i > 0 {
 			break
 		}
-		if s.Query.After != nil && s.Query.After[i] == nil {
+		if s.After != nil && s.After[i] == nil {
 			continue // nothing lies beyond NULL
 		}
 		if all = append(all, stretch{agree: i}); s.isNullable(order.Column) {
@@ -55,12 +55,12 @@ func (s *selection) isIn(part stretch) string {
 	for i, order := range s.Order[:part.agree+1] {
 		typ, column := s.Types[order.Column], "t."+s.Quoted[order.Column]
 		compare := func(operator string) string {
-			return s.dialect.Compare(&s.clause, typ, column, operator, s.Query.After[i])
+			return s.dialect.Compare(&s.clause, typ, column, operator, s.After[i])
 		}
 		switch last := i == part.agree; {
-		case last && part.isNull, !last && s.Query.After[i] == nil:
+		case last && part.isNull, !last && s.After[i] == nil:
 			terms = append(terms, s.dialect.NullTie(s.dialect.SortKey(typ, column)))
-		case s.Query.After == nil:
+		case s.After == nil:
 			return s.dialect.SortKey(typ, column) + " IS NOT NULL"
 		case !last:
 			terms = append(terms, s.dialect.Tie(compare, i == part.agree-1))
@@ -82,7 +82,7 @@ func (s *selection) source() (text string, isUnion bool) {
 	terms := s.conditions("t")
 	tooLarge := len(stretches)*len(s.clause.Args) > storage.MaxValues // each stretch repeats the conditions
 	if len(stretches) < 2 || s.Limit == 0 || s.Offset > 0 || s.Lock != storage.NoLock || tooLarge {
-		if s.Query.After != nil {
+		if s.After != nil {
 			either := make([]string, len(stretches))
 			for i, part := range stretches {
 				either[i] = s.isIn(part)

@@ -12,11 +12,11 @@ import (
 
 // keyValues returns the values of the query's keys, and the tenant if all rows are one's.
 func (s *selection) keyValues() (keys []storage.Row, tenant any) {
-	if s.Query.Keys == nil {
+	if s.Keys == nil {
 		return nil, s.Tenant
 	}
-	keys = make([]storage.Row, len(s.Query.Keys))
-	for i, key := range s.Query.Keys {
+	keys = make([]storage.Row, len(s.Keys))
+	for i, key := range s.Keys {
 		keys[i] = key.Parts()
 	}
 	if !s.HasTenant || slices.ContainsFunc(keys, func(key storage.Row) bool { return key[0] != keys[0][0] }) {
@@ -137,7 +137,7 @@ func (s *selection) junction(alias string, test storage.Test, conds []storage.Co
 }
 
 var (
-	numberType = regexp.MustCompile(`(?i)int|num|dec|real|floa|doub|money|bit|year`)
+	numberType = regexp.MustCompile(`(?i)int|num|dec|real|float|double|money|bit|year`)
 	binaryType = regexp.MustCompile(`(?i)binary`)
 	timeType   = regexp.MustCompile(`(?i)date|time`)
 )

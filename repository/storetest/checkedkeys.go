@@ -17,7 +17,7 @@ type checkedKeys struct{ *fixture }
 
 // indexed returns the mapping of a table with soft delete and one more unique index. MariaDB has
 // that on a generated column, and on whichever columns follow a semicolon.
-func (f checkedKeys) indexed(index, generated string) repository.Mapping[subscriber] {
+func (f checkedKeys) indexed(index, generated string) repository.Mapping[patron] {
 	f.needSQL()
 	table := f.table(subscriberColumns + "gone {time}, kind bigint, PRIMARY KEY (id)")
 	if f.dialect == dbal.MariaDB {
@@ -26,7 +26,7 @@ func (f checkedKeys) indexed(index, generated string) repository.Mapping[subscri
 	} else {
 		f.exec(`CREATE UNIQUE INDEX "` + table + ` (where" ON ` + table + " " + index)
 	}
-	return repository.Mapping[subscriber]{Table: table, Key: repository.IntegerKey, SoftDelete: "gone"}
+	return repository.Mapping[patron]{Table: table, Key: repository.IntegerKey, SoftDelete: "gone"}
 }
 
 func (f checkedKeys) UniqueLiveIsFoundInAnyUsualSpelling(*testing.T) {
@@ -101,7 +101,7 @@ func (f checkedKeys) AVarcharOrACaselessCollationServesForLower(*testing.T) {
 	email := map[dbal.Dialect]string{
 		dbal.PostgreSQL: "varchar(99)", dbal.SQLite: "text COLLATE NOCASE UNIQUE", dbal.MariaDB: "varchar(99) COLLATE utf8mb4_general_ci UNIQUE",
 	}
-	m := repository.Mapping[subscriber]{Table: f.rootTable("{uuid}", "email "+email[f.dialect])}
+	m := repository.Mapping[patron]{Table: f.rootTable("{uuid}", "email "+email[f.dialect])}
 	if f.dialect == dbal.PostgreSQL {
 		f.exec("CREATE UNIQUE INDEX ON " + m.Table + " (lower(email))")
 	} else {
@@ -115,9 +115,9 @@ func (f checkedKeys) AVarcharOrACaselessCollationServesForLower(*testing.T) {
 func (f checkedKeys) APartialIndexOnTheIDIsNoKey(t *testing.T) {
 	f.needSQL()
 	f.skipOn(dbal.MariaDB, "there are no partial indexes")
-	m := repository.Mapping[subscriber]{Table: f.table(subscriberColumns + "gone {time}, org {name}"), Key: repository.IntegerKey, Tenant: "org"}
+	m := repository.Mapping[patron]{Table: f.table(subscriberColumns + "gone {time}, org {name}"), Key: repository.IntegerKey, Tenant: "org"}
 	f.exec("CREATE UNIQUE INDEX " + m.Table + "_some ON " + m.Table + " (id) WHERE gone IS NULL")
-	ctx, a := repository.WithTenant(f.ctx, "a"), &subscriber{Root: domain.NewRoot[subscriber]("1")}
+	ctx, a := repository.WithTenant(f.ctx, "a"), &patron{Root: domain.NewRoot[patron]("1")}
 	requireAdvice(f.fixture, m, "the id column id is not unique")
 	requireRefused(t, newRepo(f.fixture, m, repository.Config{}).Save(ctx, a), "is not unique")
 

@@ -33,14 +33,14 @@ func requireAdvice[T any, P domain.Aggregate[T]](f *fixture, m repository.Mappin
 
 const subscriberColumns = "id bigint NOT NULL, lock_version bigint NOT NULL, email {name}, "
 
-type subscriber struct {
-	domain.Root[subscriber]
+type patron struct {
+	domain.Root[patron]
 	Email *string `db:"email"`
 }
 
 func (f checks) ATenantsKeysMayLackTheTenant(*testing.T) {
 	f.needSQL()
-	m := repository.Mapping[subscriber]{Key: repository.IntegerKey, Tenant: "org", Unique: [][]string{{"email"}}}
+	m := repository.Mapping[patron]{Key: repository.IntegerKey, Tenant: "org", Unique: [][]string{{"email"}}}
 	for _, keys := range []string{"PRIMARY KEY (id), UNIQUE (email)", "PRIMARY KEY (org, id), UNIQUE (email, org)", "PRIMARY KEY (id), UNIQUE (org, id), UNIQUE (org, email)"} {
 		m.Table = f.table(subscriberColumns + "org {name} NOT NULL, " + keys)
 		requireAdvice(f.fixture, m)
@@ -55,7 +55,7 @@ func (f checks) ATenantsKeysMayLackTheTenant(*testing.T) {
 func (f checks) AnUnmappedTenantGetsNoIndexThatWouldJoinTenants(*testing.T) {
 	f.needSQL()
 	table := f.table(subscriberColumns + "org {name} NOT NULL DEFAULT 'a', PRIMARY KEY (org, id), UNIQUE (org, email)")
-	requireAdvice(f.fixture, repository.Mapping[subscriber]{Table: table, Key: repository.IntegerKey, Unique: [][]string{{"email"}}},
+	requireAdvice(f.fixture, repository.Mapping[patron]{Table: table, Key: repository.IntegerKey, Unique: [][]string{{"email"}}},
 		"map the whole key, (org, id), with Mapping.Tenant", "(org, email) lets such values repeat")
 }
 
@@ -83,7 +83,7 @@ func (f checks) TheSoftDeleteColumnIsANullableTime(*testing.T) {
 		"gone {bytes}":         {"holds no times: name a nullable timestamp"},
 	} {
 		table := f.table(subscriberColumns + column + ", PRIMARY KEY (id)")
-		requireAdvice(f.fixture, repository.Mapping[subscriber]{Table: table, Key: repository.IntegerKey, SoftDelete: "gone"}, advice...)
+		requireAdvice(f.fixture, repository.Mapping[patron]{Table: table, Key: repository.IntegerKey, SoftDelete: "gone"}, advice...)
 	}
 }
 

@@ -157,11 +157,11 @@ func (f created) EveryKindOfValueComesBackWhole(t *testing.T) {
 }
 
 func (f created) TextComparesExactlyUnlessInLower(t *testing.T) {
-	subscribers := createTables(f.fixture, repository.Mapping[subscriber]{
+	subscribers := createTables(f.fixture, repository.Mapping[patron]{
 		Key: repository.TextKey, Tenant: "org", SoftDelete: "gone", UniqueLive: [][]string{{"lower(email)"}},
 	})
 	save := func(tenant, id, email string) error {
-		return subscribers.Save(repository.WithTenant(f.ctx, tenant), &subscriber{Root: domain.NewRoot(domain.ID[subscriber](id)), Email: &email})
+		return subscribers.Save(repository.WithTenant(f.ctx, tenant), &patron{Root: domain.NewRoot(domain.ID[patron](id)), Email: &email})
 	}
 	for _, text := range []string{"e", "é", "e "} {
 		require.NoError(t, save("a", text, text))

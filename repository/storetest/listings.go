@@ -93,7 +93,7 @@ func sortedBy(orders ...repository.Order) repository.Query {
 	return repository.Query{OrderBy: orders, Limit: 2}
 }
 
-func restock(a *listing) error {
+func refill(a *listing) error {
 	a.Stock++
 	return nil
 }

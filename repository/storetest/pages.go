@@ -121,7 +121,7 @@ func (f pages) AWalkMeetsEachThatStaysOnceWhileOthersWrite(t *testing.T) {
 		}
 		require.NoError(t, l.Delete(l.ctx, page.Items[3]), "the one that the cursor is from")
 		require.NoError(t, l.Save(l.ctx, &listing{Root: domain.NewRoot(listingID(-added)), Score: new(int64(2))}))
-		require.NoError(t, errorOf(l.UpdateEach(l.ctx, restock)))
+		require.NoError(t, errorOf(l.UpdateEach(l.ctx, refill)))
 	}
 	slices.Sort(met)
 	require.Len(t, slices.Compact(slices.Clone(met)), 30)

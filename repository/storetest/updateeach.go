@@ -140,7 +140,7 @@ func (f updateEach) KeepsToItsTenantOrTakesThemAll(t *testing.T) {
 	l := f.listings(repository.Config{})
 	l.fill(l.other, 3, nil)
 	require.NoError(t, l.Delete(l.ctx, l.fill(l.ctx, 3, nil)[2]))
-	n, err := l.UpdateEach(l.ctx, restock)
+	n, err := l.UpdateEach(l.ctx, refill)
 	require.NoError(t, err)
 	require.Equal(t, 2, n)
 
@@ -148,10 +148,10 @@ func (f updateEach) KeepsToItsTenantOrTakesThemAll(t *testing.T) {
 	n, err = l.UpdateEach(repository.AllTenants(f.ctx), func(a *listing) error {
 		if first {
 			first = false
-			require.NoError(t, errors.Join(errorOf(l.Update(l.ctx, "2", restock)), errorOf(l.Update(l.other, "1", restock))))
+			require.NoError(t, errors.Join(errorOf(l.Update(l.ctx, "2", refill)), errorOf(l.Update(l.other, "1", refill))))
 		}
 		a.Notes = append(a.Notes, note{"counted"})
-		return restock(a)
+		return refill(a)
 	}, repository.WithDeleted())
 	require.NoError(t, err)
 	require.Equal(t, 6, n)

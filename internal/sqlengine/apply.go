@@ -236,22 +236,24 @@ func (t *Tx) applyLocked(ctx context.Context, p *Plan) (result storage.Result, e
 			return storage.Result{Stale: stale}, err
 		}
 	}
-	for n := range p.Steps {
-		i := n
-		if roots.Op == storage.Delete { // the roots go last, for their children's foreign keys
-			i = (n + 1) % len(p.Steps)
-		}
-		missed, err := t.writeStep(ctx, p.Tables[i], p.Steps[i].Without(stale))
-		switch {
-		case err != nil:
+	if roots.Op == storage.Delete { // the roots go last, for their children's foreign keys
+		if err := t.writeChildren(ctx, p, stale); err != nil {
 			return result, err
-		case len(missed) > 0 && i > 0 && p.Steps[i].Op != storage.Insert:
-			return result, fmt.Errorf("%w: rows of %s were changed without their root", domain.ErrConflict, p.Tables[i].Name)
-		case len(missed) > 0 && (i > 0 || roots.Op == storage.Upsert || roots.Assigns()):
-			return result, ErrSuppressed
 		}
-		if stale = slices.Sorted(slices.Values(append(stale, missed...))); p.isRefused(stale) {
-			return storage.Result{Stale: stale}, nil
+	}
+	missed, err := t.writeStep(ctx, p.Tables[0], roots.Without(stale))
+	switch {
+	case err != nil:
+		return result, err
+	case len(missed) > 0 && (roots.Op == storage.Upsert || roots.Assigns()):
+		return result, ErrSuppressed
+	}
+	if stale = slices.Sorted(slices.Values(append(stale, missed...))); p.isRefused(stale) {
+		return storage.Result{Stale: stale}, nil
+	}
+	if roots.Op != storage.Delete {
+		if err := t.writeChildren(ctx, p, stale); err != nil {
+			return result, err
 		}
 	}
 	result = p.Written(stale)
@@ -290,7 +292,12 @@ func (t *Tx) reload(ctx context.Context, p *Plan, result storage.Result) error {
 	table, roots := p.Tables[0], p.Roots()
 	complete := roots.Op == storage.Insert || roots.Op == storage.Upsert && len(table.Children) == 0
 	for i, step := range p.Steps {
-		complete = complete && p.Tables[i].Returns && !p.Tables[i].After.Has(step.Op) && (i == 0 || !p.Tables[i].Before.Has(step.Op))
+		triggers := p.Tables[i].After
+		if i > 0 {
+			triggers |= p.Tables[i].Before
+		}
+		// A child that is inserted may be updated next, to close a cycle of foreign keys.
+		complete = complete && p.Tables[i].Returns && !triggers.Has(step.Op) && (i == 0 || !triggers.Has(storage.Update))
 	}
 	if complete || roots.Op == storage.Delete || roots.NoReadBack {
 		return nil

@@ -41,6 +41,9 @@ func (x *executor) table(ctx context.Context, schema *storage.Schema) (*Table, e
 		return old, nil
 	}
 	t, err := x.describeAll(ctx, schema)
+	if err == nil && len(t.tree) > 1 {
+		err = x.describeConstraints(ctx, t.tree)
+	}
 	if err != nil {
 		return nil, err
 	}

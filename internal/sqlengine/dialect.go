@@ -15,6 +15,7 @@ type Dialect interface {
 	Session
 	Classifier
 	Comparer
+	Referrer
 	// System names the database for monitoring.
 	System() string
 	// Quote returns an identifier that the database takes literally.
@@ -68,6 +69,8 @@ type TxSession interface {
 	// Write makes a step's writes, whose roots are locked or new, and returns the places
 	// of those that changed no row. It completes at least the key of each Next.
 	Write(ctx context.Context, t *Table, step storage.Step) (missed []int, err error)
+	// WritesManyAtOnce reports whether Write takes one round trip for many rows.
+	WritesManyAtOnce() bool
 	// RollbackTo ends a savepoint.
 	RollbackTo(ctx context.Context, savepoint string) error
 	// LimitIdle is as in storage.Tx.
@@ -133,6 +136,9 @@ func (*PlainTx) Lock(_ context.Context, _ *Table, q storage.Query, read Reader) 
 
 // Protect has nothing to do.
 func (*PlainTx) Protect(context.Context, *Table, []*storage.Snapshot) error { return nil }
+
+// WritesManyAtOnce reports false.
+func (*PlainTx) WritesManyAtOnce() bool { return false }
 
 // RollbackTo is as the SQL standard has it.
 func (t *PlainTx) RollbackTo(ctx context.Context, savepoint string) error {

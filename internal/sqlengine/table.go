@@ -27,6 +27,7 @@ type Table struct {
 	live       []storage.LiveColumn
 	fromDriver []func(any) any // of each column; nil if its values need nothing
 	statements statementCache
+	constraints
 }
 
 // A Description is what a dialect finds out about a table.

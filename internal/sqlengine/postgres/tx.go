@@ -113,6 +113,8 @@ func (t *tx) Write(ctx context.Context, table *sqlengine.Table, whole storage.St
 	return missed, nil
 }
 
+func (*tx) WritesManyAtOnce() bool { return true }
+
 func (t *tx) Commit(ctx context.Context) error {
 	err := t.PlainTx.Commit(ctx)
 	if unknown, ok := errors.AsType[*sqlengine.UnknownError](err); ok {

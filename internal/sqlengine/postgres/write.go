@@ -91,6 +91,8 @@ func fitsOneStatement(p *sqlengine.Plan, inTx bool) bool {
 		return false
 	case p.Shared && roots.Op == storage.Insert && t.Before.Has(storage.Insert): // it would run again for a row that it sent elsewhere
 		return false
+	case len(t.Children) > 0 && p.NeedsCare():
+		return false
 	case len(p.Steps) == 1:
 		return true
 	}

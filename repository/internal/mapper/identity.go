@@ -49,7 +49,11 @@ func (m *Mapper) Undoer(record reflect.Value, d *Draft) func(record reflect.Valu
 			header[f].Set(f.In(record))
 		}
 	}
-	if header == nil && !d.AwaitsKeys() {
+	var unknown []int
+	if id := m.Schema.KeyLen - 1; len(m.below) > 0 && d.Base.Row[id] == nil {
+		unknown = []int{id}
+	}
+	if header == nil && !d.AwaitsKeys() && unknown == nil {
 		return nil
 	}
 	chosen := map[chosenKey]bool{}
@@ -60,8 +64,8 @@ func (m *Mapper) Undoer(record reflect.Value, d *Draft) func(record reflect.Valu
 		for f, before := range header {
 			f.In(record).Set(before)
 		}
-		if len(chosen) > 0 {
-			m.clearKeys(record, chosen)
+		if len(chosen) > 0 || unknown != nil {
+			m.clearKeys(record, chosen, unknown)
 		}
 	}
 }
@@ -71,21 +75,33 @@ type chosenKey struct {
 	key storage.Key
 }
 
-// clearKeys goes by the keys' values, since the children may have moved since.
-func (t *table) clearKeys(record reflect.Value, chosen map[chosenKey]bool) {
+// clearKeys goes by the keys' values, since the children may have moved since. It also clears
+// their copies of those columns of the record's own key that are unknown again.
+func (t *table) clearKeys(record reflect.Value, chosen map[chosenKey]bool, unknown []int) {
 	for _, c := range t.collections {
+		var copies []int
+		for column, of := range c.Schema.Link {
+			if slices.Contains(unknown, of) {
+				copies = append(copies, column)
+			}
+		}
 		field := c.in(record)
 		for i := range c.count(field) {
-			child := c.at(field, i)
+			child, cleared := c.at(field, i), slices.Clip(copies)
 			if !child.IsValid() {
 				continue
 			}
 			if c.Schema.Serial {
 				if value, _ := c.key.Encode(child); chosen[chosenKey{c, storage.KeyOf(value)}] {
-					c.key.In(child).SetZero()
+					cleared = append(cleared, c.ownKey())
 				}
 			}
-			c.clearKeys(child, chosen)
+			for _, column := range cleared {
+				if f := c.fields[column]; f != nil {
+					f.In(child).SetZero()
+				}
+			}
+			c.clearKeys(child, chosen, cleared)
 		}
 	}
 }

@@ -222,3 +222,14 @@ func (f childOrder) AKeyOnAnExpressionIsRespected(*testing.T) {
 	r.requireSaves(a, cellsOf(true, false, false))
 	r.requireSaves(a, cellsOf(false, true, false))
 }
+
+func (f childOrder) AFlagThatAPartialKeyKeepsUniqueMoves(t *testing.T) {
+	f.needSQL()
+	f.skipOn(dbal.MariaDB, "an index has no condition")
+	r := newRacks[bool](f.fixture, "val boolean NOT NULL", "name")
+	f.exec("CREATE UNIQUE INDEX " + r.cells + "_chosen ON " + r.cells + " (rack_id) WHERE val")
+	a := r.saved(false, false, true)
+	r.requireSaves(a, cellsOf(true, false, false))
+	r.requireSaves(a, cellsOf(false, true, false))
+	require.ErrorIs(t, r.requireRefuses(a, cellsOf(true, false, true)), domain.ErrDuplicate)
+}

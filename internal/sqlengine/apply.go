@@ -236,7 +236,8 @@ func (t *Tx) applyLocked(ctx context.Context, p *Plan) (result storage.Result, e
 			return storage.Result{Stale: stale}, err
 		}
 	}
-	if roots.Op == storage.Delete { // the roots go last, for their children's foreign keys
+	// The children follow the roots, or for their foreign keys go before a delete. The other steps come last.
+	if roots.Op == storage.Delete {
 		if err := t.writeChildren(ctx, p, stale); err != nil {
 			return result, err
 		}
@@ -256,8 +257,45 @@ func (t *Tx) applyLocked(ctx context.Context, p *Plan) (result storage.Result, e
 			return result, err
 		}
 	}
+	if err := t.writeOthers(ctx, p, stale); err != nil {
+		return result, err
+	}
 	result = p.Written(stale)
 	return result, t.reload(ctx, p, result)
+}
+
+// writeOthers makes the steps that write neither roots nor children, such as those of events.
+func (t *Tx) writeOthers(ctx context.Context, p *Plan, stale []int) error {
+	for i, step := range p.Steps {
+		if i == 0 || step.Schema.Link != nil {
+			continue
+		}
+		if step = step.Without(stale); step.Relative {
+			counters, err := t.read(ctx, p.Tables[i-1], storage.Query{Keys: p.Steps[i-1].Keys(), VersionsOnly: true})
+			if err != nil {
+				return err
+			}
+			step = step.Absolute(p.Tables[i-1].Schema, counters)
+		}
+		missed, err := t.writeStep(ctx, p.Tables[i], step)
+		switch {
+		case err != nil:
+			return err
+		case len(missed) > 0 && step.Op == storage.Insert && step.Schema.Version > 0: // a receipt, whose insert passes over a key that is taken
+			return &domain.DuplicateError{Constraint: step.Schema.Name + "_pkey"}
+		case len(missed) > 0:
+			return p.Tables[i].errMissed(step.Op)
+		}
+	}
+	return nil
+}
+
+// errMissed is the error of a write that changed no row, although its root was locked.
+func (t *Table) errMissed(op storage.Op) error {
+	if op == storage.Insert {
+		return ErrSuppressed
+	}
+	return fmt.Errorf("%w: rows of %s were changed without their root", domain.ErrConflict, t.Name)
 }
 
 func (p *Plan) changesRowsOf(t *Table) bool {

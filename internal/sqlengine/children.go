@@ -31,17 +31,20 @@ type childWriter struct {
 // longChain is the number of waves above which it is quicker to park all the rows that move.
 const longChain = 8
 
-// writeChildren makes the later steps of a plan, without the rows of the stale roots.
+// writeChildren makes a plan's steps for children, without the rows of the stale roots.
 func (t *Tx) writeChildren(ctx context.Context, p *Plan, stale []int) error {
-	if len(p.Steps) == 1 {
+	if len(p.Steps) == 1 || len(p.Tables[0].Children) == 0 {
 		return nil
 	}
 	c := &childWriter{
 		Tx: t, tree: p.Tables[0].tree, roots: p.Roots().Writes, cascades: p.setsOffActions(),
 		waived: map[*constraint]bool{}, oneByOne: map[*constraint]bool{}, unparkable: map[parking]bool{},
 	}
-	for i := 1; i < len(p.Steps); i++ {
-		for _, w := range p.Steps[i].Without(stale).Writes {
+	for i, step := range p.Steps {
+		if step.Schema.Link == nil {
+			continue
+		}
+		for _, w := range step.Without(stale).Writes {
 			c.pending = append(c.pending, &rowWrite{Write: w, table: p.Tables[i]})
 		}
 	}
@@ -160,15 +163,10 @@ func (c *childWriter) write(ctx context.Context, wave []*rowWrite) error {
 		step.Writes[i] = w.Write
 	}
 	missed, err := c.writeStep(ctx, t, step)
-	switch {
-	case err != nil || len(missed) == 0:
+	if err != nil || len(missed) == 0 || step.Op != storage.Insert && c.cascades && c.isCascadedTo(t) {
 		return err
-	case step.Op == storage.Insert:
-		return ErrSuppressed
-	case c.cascades && c.isCascadedTo(t):
-		return nil
 	}
-	return fmt.Errorf("%w: rows of %s were changed without their root", domain.ErrConflict, t.Name)
+	return t.errMissed(step.Op)
 }
 
 func (c *childWriter) isCascadedTo(t *Table) bool {

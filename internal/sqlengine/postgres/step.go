@@ -283,7 +283,7 @@ func (s *step) ref(r role, column int) string {
 }
 
 func (s *step) returnsStamp() bool {
-	return s.table.Stamp != nil && s.Op != storage.Delete && !s.NoReadBack && !(s.inserts() && details(s.table).partitioned)
+	return s.table.Stamp != nil && s.Op != storage.Delete && !s.NoReadBack && (!s.inserts() || !details(s.table).partitioned)
 }
 
 // naming is the number of key columns that name a row in the outputs. An insert of roots

@@ -237,36 +237,66 @@ func (t *Tx) applyLocked(ctx context.Context, p *Plan) (result storage.Result, e
 			return storage.Result{Stale: stale}, err
 		}
 	}
-	for n := range p.Steps {
-		i := n
-		if roots.Op == storage.Delete { // the roots go last, for their children's foreign keys
-			i = (n + 1) % len(p.Steps)
+	// The children follow the roots, or for their foreign keys go before a delete. The other steps come last.
+	if roots.Op == storage.Delete {
+		if err := t.writeChildren(ctx, p, stale); err != nil {
+			return result, err
 		}
-		step := p.Steps[i].Without(stale)
-		if step.Relative {
+	}
+	missed, err := t.writeStep(ctx, p.Tables[0], roots.Without(stale))
+	switch {
+	case err != nil:
+		return result, err
+	case len(missed) > 0 && (roots.Op == storage.Upsert || roots.Assigns()):
+		return result, ErrSuppressed
+	}
+	if stale = slices.Sorted(slices.Values(append(stale, missed...))); p.isRefused(stale) {
+		return storage.Result{Stale: stale}, nil
+	}
+	if roots.Op != storage.Delete {
+		if err := t.writeChildren(ctx, p, stale); err != nil {
+			return result, err
+		}
+	}
+	if err := t.writeOthers(ctx, p, stale); err != nil {
+		return result, err
+	}
+	result = p.Written(stale)
+	return result, t.reload(ctx, p, result)
+}
+
+// writeOthers makes the steps that write neither roots nor children, such as those of events.
+func (t *Tx) writeOthers(ctx context.Context, p *Plan, stale []int) error {
+	for i, step := range p.Steps {
+		if i == 0 || step.Schema.Link != nil {
+			continue
+		}
+		if step = step.Without(stale); step.Relative {
 			counters, err := t.read(ctx, p.Tables[i-1], storage.Query{Keys: p.Steps[i-1].Keys(), VersionsOnly: true})
 			if err != nil {
-				return result, err
+				return err
 			}
 			step = step.Absolute(p.Tables[i-1].Schema, counters)
 		}
 		missed, err := t.writeStep(ctx, p.Tables[i], step)
 		switch {
 		case err != nil:
-			return result, err
-		case len(missed) > 0 && i > 0 && p.Steps[i].Op != storage.Insert:
-			return result, fmt.Errorf("%w: rows of %s were changed without their root", domain.ErrConflict, p.Tables[i].Name)
-		case len(missed) > 0 && i > 0 && step.Schema.Version > 0: // a receipt, whose insert passes over a key that is taken
-			return result, &domain.DuplicateError{Constraint: step.Schema.Name + "_pkey"}
-		case len(missed) > 0 && (i > 0 || roots.Op == storage.Upsert || roots.Assigns()):
-			return result, ErrSuppressed
-		}
-		if stale = slices.Sorted(slices.Values(append(stale, missed...))); p.isRefused(stale) {
-			return storage.Result{Stale: stale}, nil
+			return err
+		case len(missed) > 0 && step.Op == storage.Insert && step.Schema.Version > 0: // a receipt, whose insert passes over a key that is taken
+			return &domain.DuplicateError{Constraint: step.Schema.Name + "_pkey"}
+		case len(missed) > 0:
+			return p.Tables[i].errMissed(step.Op)
 		}
 	}
-	result = p.Written(stale)
-	return result, t.reload(ctx, p, result)
+	return nil
+}
+
+// errMissed is the error of a write that changed no row, although its root was locked.
+func (t *Table) errMissed(op storage.Op) error {
+	if op == storage.Insert {
+		return ErrSuppressed
+	}
+	return fmt.Errorf("%w: rows of %s were changed without their root", domain.ErrConflict, t.Name)
 }
 
 func (p *Plan) changesRowsOf(t *Table) bool {
@@ -301,7 +331,12 @@ func (t *Tx) reload(ctx context.Context, p *Plan, result storage.Result) error {
 	table, roots := p.Tables[0], p.Roots()
 	complete := roots.Op == storage.Insert || roots.Op == storage.Upsert && len(table.Children) == 0
 	for i, step := range p.Steps {
-		complete = complete && p.Tables[i].Returns && !p.Tables[i].After.Has(step.Op) && (i == 0 || !p.Tables[i].Before.Has(step.Op))
+		triggers := p.Tables[i].After
+		if i > 0 {
+			triggers |= p.Tables[i].Before
+		}
+		// A child that is inserted may be updated next, to close a cycle of foreign keys.
+		complete = complete && p.Tables[i].Returns && !triggers.Has(step.Op) && (i == 0 || !triggers.Has(storage.Update))
 	}
 	if complete || roots.Op == storage.Delete || roots.NoReadBack {
 		return nil

@@ -76,8 +76,8 @@ linters:
           files:
             - "**/unitofwork/*.go"
             - "**/repository/*.go"
-            - "**/repository/{storage,eventlog,httpconflict}/*.go"
-            - "**/internal/{txn,observe,codec,mapper,hotkey}/*.go"
+            - "**/repository/{storage,eventlog,httpconflict,idempotent}/*.go"
+            - "**/internal/{txn,observe,codec,mapper,hotkey,receipt}/*.go"
             - "!$test"
           deny:
             - { pkg: github.com/lockstep/lockstep/inmemory, desc: the rules know no store }
@@ -85,8 +85,8 @@ linters:
           list-mode: lax
           files:
             - "**/{unitofwork,repository,inmemory}/*.go"
-            - "**/repository/{storage,eventlog,httpconflict}/*.go"
-            - "**/internal/{txn,observe,codec,mapper,hotkey}/*.go"
+            - "**/repository/{storage,eventlog,httpconflict,idempotent}/*.go"
+            - "**/internal/{txn,observe,codec,mapper,hotkey,receipt}/*.go"
             - "!$test"
           deny:
             - { pkg: github.com/jmoiron/sqlx, desc: SQL belongs to the SQL stores }

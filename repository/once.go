@@ -2,10 +2,11 @@ package repository
 
 import (
 	"context"
+	"database/sql"
 	"errors"
+	"fmt"
 
 	"github.com/lockstep/lockstep/domain"
-	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/txn"
 	"github.com/lockstep/lockstep/repository/internal/receipt"
 	"github.com/lockstep/lockstep/repository/storage"
@@ -16,9 +17,10 @@ import (
 // return the aggregate as it is now, even where decide would now refuse. A call that is refused
 // leaves the key free, and the same key for another aggregate is domain.ErrKeyReused.
 //
-// The key's receipt is written with the aggregate, and costs no round trip outside a unit
-// of work. Package migrations has its table. After a lost reply the call finds out what
-// happened, for as long as ctx lasts. It shares no write under Config.Combine.
+// The key's receipt is written by the aggregate's own statement, so a repeat runs decide too
+// before it is known for one. Package migrations has the table. After a lost reply the call
+// finds out what happened, for as long as ctx lasts. Inside a unit of work it writes in a
+// savepoint. It shares no write under Config.Combine.
 func (r *WriteRepository[T]) UpdateOnce(ctx context.Context, key string, id domain.ID[T], decide func(*T) error) (a *T, err error) {
 	ctx, call := r.start(ctx, "UpdateOnce", 1)
 	defer call.End(ctx, &err)
@@ -33,77 +35,66 @@ func (r *WriteRepository[T]) UpdateOnce(ctx context.Context, key string, id doma
 	if r.schema.HasTenant {
 		tenant = storage.Text(row.Parts()[0])
 	}
-	o := once[T]{WriteRepository: r, call: call, key: row, decideOn: decide}
-	if o.receipt, err = receipt.New(tenant, "", key, r.name, r.idOf(row)); err != nil {
+	command, err := receipt.New(tenant, "", key, r.name, r.idOf(row))
+	if err != nil {
 		return nil, err
 	}
-	err = receipt.Settle(ctx, func(inDoubt bool) error {
-		o.inDoubt = inDoubt
-		return r.retryInTurn(ctx, call, update{keys: []storage.Key{row}, try: o.try})
+	unit := txn.From(ctx)
+	save := func(ctx context.Context) error {
+		return r.writeOne(ctx, call, writing{op: storage.Update, receipt: command}, a)
+	}
+	u := update{keys: []storage.Key{row}, try: func(ctx context.Context, attempt *txn.Attempt, lock storage.Lock) (err error) {
+		if a, err = r.find(ctx, row, lock); err != nil {
+			return err
+		}
+		if err := r.decide(a, decide); err != nil {
+			return receipt.Own{Err: final(ctx, attempt, err)}
+		}
+		if unit != nil { // which has to outlast a receipt that is there already
+			return r.store.Run(ctx, sql.TxOptions{}, save)
+		}
+		return save(ctx)
+	}}
+	// It takes the command for a new one, and looks for its receipt only if it then fails.
+	err = command.Settle(ctx, func() (err error) {
+		failure := r.retryInTurn(ctx, call, u)
+		_, refused := errors.AsType[receipt.Own](failure)
+		if failure == nil || !refused && (ctx.Err() != nil || txn.IsTransient(failure)) || unit != nil && unit.Err() != nil {
+			return failure
+		}
+		a, err = r.asRepeat(ctx, command, row, failure)
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return o.result, nil
+	return a, nil
 }
 
-// A once is one call of UpdateOnce.
-type once[T any] struct {
-	*WriteRepository[T]
-	call     observe.Call
-	key      storage.Key
-	receipt  *receipt.Receipt
-	decideOn func(*T) error
-
-	inDoubt bool
-	result  *T
-}
-
-// try takes the command for a new one, and looks for its receipt only if it then fails.
-func (o *once[T]) try(ctx context.Context, attempt *txn.Attempt, lock storage.Lock) error {
-	scope := txn.From(ctx)
-	var failure error
-	if o.result, failure = o.find(ctx, o.key, lock); failure == nil {
-		// A transaction would not outlast a receipt that is there twice. One that comes
-		// after this look makes the aggregate stale, and so is never reached.
-		if scope != nil {
-			if repeated, err := o.isRepeat(ctx); repeated || err != nil {
-				return err
-			}
-		}
-		failure = o.decideAndSave(ctx, attempt)
-	}
-	_, refused := errors.AsType[receipt.Own](failure)
-	if failure == nil || !refused && txn.IsTransient(failure) || scope != nil && scope.Err() != nil {
-		return failure
-	}
-	if o.inDoubt && scope == nil {
+// asRepeat returns the aggregate if a command that failed has taken effect before, and else
+// its failure.
+func (r *WriteRepository[T]) asRepeat(ctx context.Context, command *receipt.Receipt, row storage.Key, failure error) (*T, error) {
+	if command.IsInDoubt() {
 		// The write whose reply was lost may still be under way. It would hold the row's lock.
-		err := o.store.Atomic(ctx, func(ctx context.Context) error {
-			_, err := o.store.Read(ctx, o.schema, storage.Query{Keys: []storage.Key{o.key}, Lock: storage.Exclusive, VersionsOnly: true})
+		err := r.store.Atomic(ctx, func(ctx context.Context) error {
+			_, err := r.store.Read(ctx, r.schema, storage.Query{Keys: []storage.Key{row}, Lock: storage.Exclusive, VersionsOnly: true})
 			return err
 		})
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
-	if repeated, err := o.isRepeat(ctx); repeated || err != nil {
-		return err
+	lock := storage.NoLock
+	if txn.From(ctx).IsJoined() {
+		lock = storage.Exclusive // which reads past the transaction's snapshot
 	}
-	return failure
-}
-
-func (o *once[T]) decideAndSave(ctx context.Context, attempt *txn.Attempt) error {
-	if err := o.decide(o.result, o.decideOn); err != nil {
-		return receipt.Own{Err: final(ctx, attempt, err)}
+	switch _, repeated, err := command.Find(ctx, r.store, lock); {
+	case err != nil:
+		return nil, err
+	case repeated:
+		return r.find(ctx, row, lock)
+	case receipt.IsTaken(failure):
+		return nil, fmt.Errorf("%w: the key's receipt was swept just now, or is newer than the transaction's snapshot", domain.ErrConflict)
 	}
-	return o.writeOne(ctx, o.call, writing{op: storage.Update, receipt: o.receipt}, o.result)
-}
-
-// isRepeat reports whether the command has taken effect, and if so loads the result.
-func (o *once[T]) isRepeat(ctx context.Context) (repeated bool, err error) {
-	if _, repeated, err = o.receipt.Find(ctx, o.store, storage.NoLock); repeated {
-		o.result, err = o.find(ctx, o.key, storage.NoLock)
-	}
-	return repeated, err
+	return nil, failure
 }

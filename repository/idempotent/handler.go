@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"regexp"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/observe"
 	"github.com/lockstep/lockstep/internal/txn"
+	"github.com/lockstep/lockstep/monitor"
 	"github.com/lockstep/lockstep/repository"
 	"github.com/lockstep/lockstep/repository/httpconflict"
 	"github.com/lockstep/lockstep/repository/internal/receipt"
@@ -40,7 +43,7 @@ func Handler(store repository.Store, caller func(*http.Request) string, next htt
 	if err != nil || caller == nil || next == nil {
 		panic("idempotent: Handler needs a store, a caller function and a handler")
 	}
-	keyed := httpconflict.Handler(handler{receipts, caller, next}.serve, nil)
+	keyed := httpconflict.Handler(handler{receipts, caller, next}.serve, report)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet || r.Method == http.MethodHead || len(r.Header.Values(keyHeader)) == 0 {
 			next.ServeHTTP(w, r)
@@ -67,17 +70,24 @@ func (h handler) serve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	requestIn := func(ctx context.Context) *http.Request {
+		request := r.Clone(ctx)
+		request.Body = io.NopCloser(strings.NewReader(body))
+		return request
+	}
 	// The prefix keeps a caller without a name from the keys that the service itself uses.
-	command, err := receipt.New(repository.TenantOf(r.Context()), "http:"+h.caller(r), key, r.Method, r.URL.RequestURI(), body)
+	// Outer middleware that has parsed a form has left no body.
+	command, err := receipt.New(repository.TenantOf(r.Context()), "http:"+h.caller(requestIn(r.Context())), key,
+		r.Method, r.URL.RequestURI(), body, r.PostForm.Encode())
 	if err != nil {
 		return err
 	}
 	var answer *response
+	var served bool
 	unit := func(ctx context.Context) error {
 		stored, repeated, err := command.Once(ctx, h.receipts, func() ([]byte, error) {
-			request := r.WithContext(ctx)
-			request.Body, answer = io.NopCloser(strings.NewReader(body)), newResponse(w.Header())
-			h.next.ServeHTTP(answer, request)
+			answer, served = newResponse(w.Header()), true
+			h.next.ServeHTTP(answer, requestIn(ctx))
 			return answer.encode(w.Header())
 		})
 		if err == nil && repeated && (answer == nil || !bytes.Equal(answer.encoded, stored)) { // else it has its cookies
@@ -85,12 +95,39 @@ func (h handler) serve(w http.ResponseWriter, r *http.Request) error {
 		}
 		return err
 	}
-	err = receipt.Settle(r.Context(), func(bool) error { return h.receipts.RunOnce(r.Context(), unit) })
-	if err != nil && !errors.Is(err, errRefused) {
-		return err
+	policy, _ := txn.Policy{}.Resolve()
+	_, unobserved := observe.Start(r.Context(), &monitor.Hooks{}, monitor.Operation{})
+	err = command.Settle(r.Context(), func() error {
+		// Those who wait for one key may deadlock over it, which is before the handler has run.
+		return policy.Retry(r.Context(), unobserved, func(attempt *txn.Attempt) error {
+			err := h.receipts.RunOnce(r.Context(), unit)
+			if served {
+				return attempt.Final(err)
+			}
+			return err
+		})
+	})
+	switch {
+	case err == nil || errors.Is(err, errRefused):
+		answer.send(w)
+		return nil
+	case !served:
+		return receiptError{err}
 	}
-	answer.send(w)
-	return nil
+	return err
+}
+
+// A receiptError came before the handler ran, so its text quotes none of the application's values.
+type receiptError struct{ error }
+
+func (e receiptError) Unwrap() error { return e.error }
+
+func report(r *http.Request, err error) {
+	details := []any{"method", r.Method, "route", r.Pattern, "error_type", monitor.ErrorType(err)}
+	if _, ok := errors.AsType[receiptError](err); ok {
+		details = append(details, "error", err)
+	}
+	slog.ErrorContext(r.Context(), "request with an Idempotency-Key failed", details...)
 }
 
 const keyHeader = "Idempotency-Key"

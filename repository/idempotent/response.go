@@ -67,14 +67,20 @@ func (r *response) encode(outer http.Header) ([]byte, error) {
 		return nil, errRefused
 	}
 	h := head{Status: r.status, Header: map[string][][]byte{}}
-	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(outer)), maps.Keys(r.sent)) {
-		if !slices.Equal(outer[name], r.sent[name]) && !strings.EqualFold(name, "Set-Cookie") {
+	for name := range outer {
+		if _, kept := r.sent[name]; !kept {
 			h.Header[name] = nil
-			for _, value := range r.sent[name] {
+		}
+	}
+	for name, values := range r.sent {
+		if before, was := outer[name]; !was || !slices.Equal(before, values) {
+			h.Header[name] = [][]byte{} // with no values, it keeps net/http from adding its own
+			for _, value := range values {
 				h.Header[name] = append(h.Header[name], []byte(value))
 			}
 		}
 	}
+	maps.DeleteFunc(h.Header, func(name string, _ [][]byte) bool { return strings.EqualFold(name, "Set-Cookie") })
 	line, err := json.Marshal(h)
 	r.encoded = slices.Concat(line, []byte("\n"), r.body.Bytes())
 	return r.encoded, err
@@ -88,7 +94,9 @@ func decodeResponse(stored []byte, outer http.Header) (*response, error) {
 	}
 	r := newResponse(outer)
 	for name, values := range h.Header {
-		delete(r.header, name)
+		if r.header[name] = nil; values == nil {
+			delete(r.header, name)
+		}
 		for _, value := range values {
 			r.header[name] = append(r.header[name], string(value))
 		}

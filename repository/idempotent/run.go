@@ -36,7 +36,8 @@ func open(store repository.Store) (*txn.Store, error) {
 // The request is whatever tells one command from another, and may be nil. If its JSON is
 // not that of the first call, the result is domain.ErrKeyReused.
 //
-// After a lost reply Run finds out what happened, for as long as ctx lasts.
+// After a lost reply Run finds out what happened, for as long as ctx lasts. If only the receipt
+// shows that it committed, the call is as a repeat, and no unitofwork.AfterCommit function runs.
 func Run[R any](ctx context.Context, store repository.Store, key string, request any, work func(context.Context) (R, error)) (result R, err error) {
 	var none R
 	receipts, err := open(store)
@@ -69,7 +70,7 @@ func Run[R any](ctx context.Context, store repository.Store, key string, request
 		}
 		return err
 	}
-	err = receipt.Settle(ctx, func(bool) error { return unitofwork.New(store, nil).RunWithRetry(ctx, unit) })
+	err = r.Settle(ctx, func() error { return unitofwork.New(store, nil).RunWithRetry(ctx, unit) })
 	if err != nil {
 		return none, err
 	}

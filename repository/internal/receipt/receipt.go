@@ -50,8 +50,12 @@ func schemaOf(columns []storage.Column) *storage.Schema {
 	}
 }
 
-// A Receipt is what a command would leave.
-type Receipt struct{ tenant, key, request string }
+// A Receipt is what a command would leave. It belongs to one call.
+type Receipt struct {
+	tenant, key, request string
+	// doubt is the error of a try that may have taken effect, until one is known not to have.
+	doubt error
+}
 
 // New returns the receipt for a request under a key, which is the caller's own within a
 // tenant. Any of those but the key may be empty.
@@ -62,7 +66,7 @@ func New(tenant, caller, key string, request ...string) (*Receipt, error) {
 	if err := codec.CheckText(tenant); err != nil {
 		return nil, fmt.Errorf("%w for the tenant: %w", domain.ErrInvalidValue, err)
 	}
-	return &Receipt{tenant, digest(caller, key), digest(request...)}, nil
+	return &Receipt{tenant: tenant, key: digest(caller, key), request: digest(request...)}, nil
 }
 
 // digest puts a length before each part, so that no two lists run together.
@@ -84,16 +88,27 @@ func (r *Receipt) Step() storage.Step {
 	return storage.Step{Schema: Schema, Op: storage.Insert, Writes: []storage.Write{{Next: r.row(nil)}}, NoReadBack: true}
 }
 
-// Find reports whether the command has taken effect, and returns its result.
+// IsTaken reports whether err is that of a [Receipt.Step] whose key has a receipt.
+func IsTaken(err error) bool {
+	duplicate, ok := errors.AsType[*domain.DuplicateError](err)
+	return ok && duplicate.Constraint == Schema.Name+"_pkey"
+}
+
+// Find reports whether the command has taken effect, and returns its result. No earlier try
+// may still be under way.
 func (r *Receipt) Find(ctx context.Context, store *txn.Store, lock storage.Lock) (result []byte, found bool, err error) {
 	stored, err := store.Read(ctx, Schema, storage.Query{Keys: []storage.Key{storage.KeyOf(r.tenant, r.key)}, Lock: lock})
 	switch {
-	case err != nil || len(stored) == 0:
+	case err != nil:
 		return nil, false, err
+	case len(stored) == 0:
 	case storage.Text(stored[0].Row[requestColumn]) != r.request:
-		return nil, false, domain.ErrKeyReused
+		err = domain.ErrKeyReused
+	default:
+		return storage.AppendText(nil, stored[0].Row[resultColumn]), true, nil
 	}
-	return storage.AppendText(nil, stored[0].Row[resultColumn]), true, nil
+	r.doubt = nil
+	return nil, false, err
 }
 
 // Once returns the command's stored result, or else runs work and stores its result. The
@@ -111,6 +126,7 @@ func (r *Receipt) Once(ctx context.Context, store *txn.Store, work func() ([]byt
 		}
 		return result, repeated, err
 	}
+	r.doubt = nil
 	if result, err = work(); err != nil {
 		return nil, false, err
 	}
@@ -122,30 +138,36 @@ func (r *Receipt) Once(ctx context.Context, store *txn.Store, work func() ([]byt
 	return result, false, err
 }
 
-// Settle runs a command that has a receipt, and runs it again for as long as ctx lasts and
-// nobody can say whether it took effect. It tells try whether an earlier try is in doubt.
-func Settle(ctx context.Context, try func(inDoubt bool) error) error {
-	var doubt error
+// IsInDoubt reports whether an earlier try of [Receipt.Settle] may have taken effect.
+func (r *Receipt) IsInDoubt() bool { return r.doubt != nil }
+
+// Settle runs the command, and runs it again for as long as ctx lasts and nobody can say
+// whether it took effect. Until a try has succeeded, or has found no receipt of the command,
+// the only error is the unknown outcome.
+func (r *Receipt) Settle(ctx context.Context, try func() error) error {
 	for failures := 0; ; failures++ {
-		err := try(doubt != nil)
+		err := try()
 		if own, isBare := err.(Own); isBare { //nolint:errorlint // whatever wraps it has something to add
 			return own.Err
-		} else if errors.As(err, &own) {
+		} else if err == nil || errors.As(err, &own) {
 			return err
 		}
 		if errors.Is(err, domain.ErrOutcomeUnknown) {
-			doubt = err
+			r.doubt = err
 		}
-		if doubt == nil || err == nil || ctx.Err() == nil && !txn.IsTransient(err) {
+		switch {
+		case r.doubt == nil || txn.From(ctx) != nil:
 			return err
-		}
-		if txn.From(ctx) != nil || !txn.Pause(ctx, failures) {
-			return doubt
+		case ctx.Err() == nil && !txn.IsTransient(err) && !txn.IsConflict(err):
+			// Only its text is kept, since it would promise that nothing was written.
+			return fmt.Errorf("%w; then: %s", r.doubt, err.Error())
+		case !txn.Pause(ctx, failures):
+			return txn.WithEnd(ctx, r.doubt)
 		}
 	}
 }
 
-// Own wraps an error of the command's own code, which [Settle] returns whatever it says.
+// Own wraps an error of the command's own code, which [Receipt.Settle] returns whatever it says.
 type Own struct{ Err error }
 
 func (o Own) Error() string { return o.Err.Error() }

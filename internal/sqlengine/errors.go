@@ -143,6 +143,15 @@ func translate(c Classifier, err error) error {
 	return err
 }
 
+// blameMigration names the remedy if one of the library's own tables seems to be missing
+// before it has been described, as it is when SQLite takes its write lock.
+func (x *executor) blameMigration(schema *storage.Schema, err error) error {
+	if schema.Migration != "" && x.engine.dialect.Classify(err).Kind == Suspect {
+		return fmt.Errorf("%w: run the files of %s", err, schema.Migration)
+	}
+	return err
+}
+
 type unavailableError struct{ error }
 
 func (unavailableError) Is(target error) bool { return target == storage.ErrUnavailable }

@@ -82,7 +82,7 @@ var errResent = errors.New("a reply was lost, and the row has changed since")
 func (x *executor) prepare(ctx context.Context, plan *storage.Plan) (*Plan, error) {
 	if !plan.ChecksOnly() {
 		if err := x.place.beginWrite(ctx, plan.Roots().Schema); err != nil {
-			return nil, err
+			return nil, x.blameMigration(plan.Roots().Schema, err)
 		}
 	}
 	p := &Plan{plan, make([]*Table, len(plan.Steps))}

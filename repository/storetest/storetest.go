@@ -12,7 +12,9 @@
 //	}
 //
 // Each test creates tables of its own, whose names start with "st_", and drops
-// them again. A test that cannot apply to a store is skipped, and says why.
+// them again. The exception is command_receipts, whose name is fixed: the suite
+// creates it if it is missing and leaves it, and touches only rows of its own there.
+// A test that cannot apply to a store is skipped, and says why.
 package storetest
 
 import (
@@ -101,6 +103,8 @@ func Run(t *testing.T, cfg Config) {
 	topic[tags](t, cfg)
 	topic[combineLock](t, cfg)
 	topic[childless](t, cfg)
+	topic[updateOnce](t, cfg)
+	topic[commands](t, cfg)
 }
 
 // topic runs each exported method of T as a test, on a fixture of its own.

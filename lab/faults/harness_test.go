@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"hash/crc32"
+	"log/slog"
 	mathrand "math/rand/v2"
 	"net"
 	"os"
@@ -81,6 +82,7 @@ var startShared = sync.OnceValues(func() (*server.Postgres, error) {
 })
 
 func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // a handler logs each request that a test cuts off
 	m.Run()
 	if err := stopShared(); err != nil {
 		panic(err)

@@ -130,7 +130,7 @@ var paths = []path{
 }
 
 func (s *site) reset() {
-	s.exec(`DELETE FROM accounts; DELETE FROM lines; DELETE FROM orders; DELETE FROM events; DELETE FROM event_streams;
+	s.exec(`DELETE FROM accounts; DELETE FROM lines; DELETE FROM orders; DELETE FROM events; DELETE FROM event_streams; DELETE FROM command_receipts;
 		INSERT INTO orders VALUES (1, 1, 'old'); INSERT INTO lines VALUES (1, 0, 1), (1, 1, 2);
 		INSERT INTO event_streams VALUES ('old', 1); INSERT INTO events VALUES ('old', 1, 'noted', 'null', '{}', now());` + openAccounts(8))
 }
@@ -139,7 +139,8 @@ func (s *site) reset() {
 func (s *site) dump() string {
 	return get[string](s, `SELECT string_agg(r, ' ' ORDER BY r) FROM (SELECT a::text FROM accounts a
 		UNION ALL SELECT (lock_version, note, position, quantity)::text FROM orders LEFT JOIN lines ON order_id = id
-		UNION ALL SELECT e::text FROM event_streams e UNION ALL SELECT (stream_name, event_version)::text FROM events) x(r)`)
+		UNION ALL SELECT e::text FROM event_streams e UNION ALL SELECT (stream_name, event_version)::text FROM events
+		UNION ALL SELECT key_digest FROM command_receipts) x(r)`)
 }
 
 // states returns the database before the path and after it has run once.

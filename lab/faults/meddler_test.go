@@ -51,7 +51,12 @@ func (write meddler) transfer(db *sqlx.DB, n int64) error {
 		if err := tx.Get(&a, "SELECT owner, balance, savings, moves FROM accounts WHERE id = $1 FOR UPDATE", number); err != nil {
 			return err
 		}
+		before := a.total()
 		if err := a.post(&a.Balance, entries[number]); err != nil {
+			return err
+		}
+		if _, err := tx.Exec(`INSERT INTO events VALUES ('meddled ' || $1, 1, 'moved', json_build_object('Account', $2::int, 'Net', $3::int), '{}', now())`,
+			entries[number], number, a.total()-before); err != nil {
 			return err
 		}
 		if err := write(tx, number, &a); err != nil {

@@ -25,6 +25,8 @@ type setup struct {
 	Combine   bool
 	Isolation sql.IsolationLevel
 	Pooler    dbal.Pooler
+	// Log sets Config.Log in place of a sink, and has transfers record events.
+	Log bool
 }
 
 func (s setup) String() string {

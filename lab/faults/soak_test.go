@@ -21,7 +21,7 @@ import (
 )
 
 // The first two clients are never killed. They show that service resumes without
-// a restart, and that nothing has leaked by the end.
+// a restart, and that nothing has leaked by the end. The others also follow the feed.
 const processes, survivors = 4, 2
 
 func TestMoneyIsConservedThroughCrashes(t *testing.T) {
@@ -29,14 +29,16 @@ func TestMoneyIsConservedThroughCrashes(t *testing.T) {
 		runClient(t, task)
 		return
 	}
-	transfers := number("LOCKSTEP_TRANSFERS", sized(8_000, 1_000_000))
-	faults := min(transfers/500, 120)
+	commands := number("LOCKSTEP_TRANSFERS", sized(4_000, 1_000_000)) // with keys
+	transfers, faults := commands*unkeyedOneIn/(unkeyedOneIn-1), min(commands/333, 120)
 	// Waiting for the disk leaves a crash time to fall between a commit and its reply.
 	pg := ownServer(t, loggingSlowStatements(nil))
 	s, l, dice, began := newSite(t, pg), &ledger{}, dice(t), time.Now()
+	s.createProjection()
 	var fleet [processes]*client
+	backlog := &backlog{ledger: l}
 	for i, cfg := range [processes]int{2, 5, 0, 4} {
-		fleet[i] = startClient(s, l, cfg)
+		fleet[i] = startClient(s, backlog, cfg, i >= survivors)
 	}
 	stopTyping, stopImporting := s.meddle(l, typeUpdates), s.meddle(l, recreateRows)
 	kinds := []struct {
@@ -45,8 +47,8 @@ func TestMoneyIsConservedThroughCrashes(t *testing.T) {
 	}{
 		{"clients killed", func() {
 			i := survivors + dice.IntN(processes-survivors)
-			fleet[i].kill()
-			fleet[i] = startClient(s, l, dice.IntN(len(setups)))
+			fleet[i].kill(t)
+			fleet[i] = startClient(s, backlog, dice.IntN(len(setups)), true)
 		}},
 		{"terminations of every backend", s.terminate},
 		{"server crashes", func() {
@@ -72,7 +74,9 @@ func TestMoneyIsConservedThroughCrashes(t *testing.T) {
 		}
 		slowest = max(slowest, time.Since(since))
 	}
-	l.advance(t, transfers-l.count(acknowledged))
+	for backlog.succeeded() < commands {
+		l.advance(t, commands-backlog.succeeded())
+	}
 	for _, c := range fleet {
 		c.draining.Store(true)
 	}
@@ -81,6 +85,8 @@ func TestMoneyIsConservedThroughCrashes(t *testing.T) {
 	}
 	typed, imported := stopTyping(), stopImporting()
 	l.audit(s)
+	backlog.audit(s)
+	s.auditProjection()
 	slow += s.slowStatements()
 	require.Positive(t, slow, "slow statements in the server's log")
 	t.Logf("%d transfers raised no version, %d re-created their accounts; %d statements were logged as slow", typed, imported, slow)
@@ -89,6 +95,7 @@ func TestMoneyIsConservedThroughCrashes(t *testing.T) {
 }
 
 // A client is a process that reads transfers' numbers, and answers with their outcomes.
+// A negative number is a repeat.
 type client struct {
 	cmd          *exec.Cmd
 	output       bytes.Buffer
@@ -97,9 +104,9 @@ type client struct {
 	ended        chan struct{}
 }
 
-func startClient(s *site, l *ledger, cfg int) *client {
+func startClient(s *site, l *backlog, cfg int, follows bool) *client {
 	dsn := fmt.Sprint(s.dsn(s.pg.Addr()), " application_name=after_", l.count(acknowledged), "_", cfg)
-	c := &client{cmd: child(s.t, fmt.Sprint(cfg, " ", dsn)), ended: make(chan struct{})}
+	c := &client{cmd: child(s.t, fmt.Sprint(cfg, " ", follows, " ", dsn)), ended: make(chan struct{})}
 	answers, theirs, err := os.Pipe()
 	require.NoError(s.t, err)
 	defer theirs.Close()
@@ -110,37 +117,52 @@ func startClient(s *site, l *ledger, cfg int) *client {
 	go func() {
 		defer close(c.ended)
 		defer answers.Close()
-		for range poolSize {
-			fmt.Fprintln(orders, l.issue())
+		waiting := map[int64]bool{}
+		order := func() {
+			if n, isRepeat := l.next(!c.draining.Load()); n != 0 {
+				if waiting[n] = true; isRepeat {
+					n = -n
+				}
+				fmt.Fprintln(orders, n) // if it is dead, that stays unanswered
+			} else if len(waiting) == 0 {
+				_ = orders.Close()
+			}
 		}
-		for lines := bufio.NewReader(answers); ; {
+		for range poolSize {
+			order()
+		}
+		for lines := bufio.NewReader(answers); ; order() {
 			var n int64
 			var o outcome
 			if _, err := fmt.Fscanln(lines, &n, &o); err != nil {
-				return
+				break
 			}
-			if l.record(n, o, nil); o == acknowledged {
+			delete(waiting, n)
+			if l.answer(n, o); o == acknowledged {
 				c.acknowledged.Add(1)
 			}
-			if c.draining.Load() {
-				_ = orders.Close()
-			} else {
-				fmt.Fprintln(orders, l.issue()) // if it is dead, that stays unanswered
-			}
+		}
+		for n := range waiting {
+			l.answer(n, unanswered)
 		}
 	}()
 	return c
 }
 
-func (c *client) kill() {
+func (c *client) kill(t *testing.T) {
 	c.draining.Store(true)
 	_ = c.cmd.Process.Kill()
 	<-c.ended
 	_ = c.cmd.Wait()
+	require.NotContains(t, c.output.String(), "_test.go", "what a client said before it was killed")
 }
 
 func (c *client) finish(t *testing.T) {
-	<-c.ended
+	select {
+	case <-c.ended:
+	case <-time.After(patience):
+		t.Fatal("a client's last commands never succeeded")
+	}
 	require.NoError(t, c.cmd.Wait(), "%s", &c.output)
 	_, report, _ := strings.Cut(c.output.String(), ": ")
 	report, _, _ = strings.Cut(report, "\n")
@@ -170,12 +192,18 @@ func (b *bank) prepared(t *testing.T) (most []string) {
 
 // runClient is the other process. When its input ends, it looks for leaks.
 func runClient(t *testing.T, task string) {
-	index, dsn, _ := strings.Cut(task, " ")
-	cfg, err := strconv.Atoi(index)
+	words := strings.SplitN(task, " ", 3)
+	index, err := strconv.Atoi(words[0])
 	require.NoError(t, err)
-	b, answers := openBank(t, setups[cfg], dsn), os.NewFile(3, "answers")
+	cfg := setups[index]
+	cfg.Log = true
+	b, answers := openBank(t, cfg, words[2]), os.NewFile(3, "answers")
 	goroutines, heap := runtime.NumGoroutine(), liveHeap()
 
+	stopFollowing := func() {}
+	if words[1] == "true" {
+		stopFollowing = b.follow(t)
+	}
 	var workers sync.WaitGroup
 	serve, served := b.dawdling(b.hurried(16)), 0
 	for orders := bufio.NewReader(os.Stdin); ; served++ {
@@ -184,9 +212,16 @@ func runClient(t *testing.T, task string) {
 			require.ErrorIs(t, err, io.EOF)
 			break
 		}
-		workers.Go(func() { fmt.Fprintln(answers, n, outcomeOf(serve(n))) })
+		workers.Go(func() {
+			if n < 0 { // a repeat is in no hurry
+				fmt.Fprintln(answers, -n, outcomeOf(b.serve(-n)))
+			} else {
+				fmt.Fprintln(answers, n, outcomeOf(serve(n)))
+			}
+		})
 	}
 	workers.Wait()
+	stopFollowing()
 
 	eventually(t, "the connections to come back", func() bool { return b.db.Stats().InUse == 0 })
 
@@ -215,5 +250,5 @@ func runClient(t *testing.T, task string) {
 		return n == 1
 	})
 	t.Logf("%v served %d: heap %+d KiB and %d statements a connection; after Close %+d KiB and no goroutine, connection or statement",
-		setups[cfg], served, open>>10, working, closed>>10)
+		cfg, served, open>>10, working, closed>>10)
 }

@@ -44,7 +44,7 @@ var importable = []string{
 	"github.com/jmoiron/sqlx", "github.com/stretchr/testify/require",
 	module + "dbal", module + "domain", module + "inmemory", module + "migrations", module + "monitor", module + "postgresbatch",
 	module + "repository", module + "repository/eventlog", module + "repository/httpconflict",
-	module + "repository/storetest", module + "unitofwork",
+	module + "repository/idempotent", module + "repository/storetest", module + "unitofwork",
 }
 
 var goBlock = regexp.MustCompile("(?s)```go\n(.*?)```")

@@ -105,7 +105,7 @@ func (r *WriteRepository[T]) writeCombined(ctx context.Context, loaded, last *st
 				return err
 			}
 		}
-		result, err := r.store.Apply(ctx, plan)
+		result, err := r.applyPlan(ctx, plan)
 		if err != nil {
 			return err
 		}

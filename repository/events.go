@@ -2,9 +2,12 @@ package repository
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/repository/storage"
 	"github.com/lockstep/lockstep/unitofwork"
 )
@@ -51,6 +54,26 @@ func (r *WriteRepository[T]) addToLog(plan *storage.Plan, events [][]Event) erro
 	steps, err := r.log.Steps(events)
 	plan.Steps = append(plan.Steps, steps...)
 	return r.eventsFailed(err)
+}
+
+// applyPlan tells a key of the log that is taken from a duplicate of the caller's. It means
+// that events were written round their stream's row, which no client can mend.
+func (r *WriteRepository[T]) applyPlan(ctx context.Context, plan *storage.Plan) (storage.Result, error) {
+	result, err := r.store.Apply(ctx, plan)
+	duplicate, ok := errors.AsType[*domain.DuplicateError](err)
+	at := slices.IndexFunc(plan.Steps, func(step storage.Step) bool { return step.Relative })
+	if !ok || at < 0 {
+		return result, err
+	}
+	// A store names a key after its table and first column or, as MariaDB does, after the column alone.
+	streams, events := plan.Steps[at-1].Schema, plan.Steps[at].Schema
+	table, column := events.Name[strings.LastIndex(events.Name, ".")+1:], events.Columns[0].Name
+	key := strings.Replace(duplicate.Constraint, ".", "_", 1)
+	if key == table+"_pkey" || strings.HasPrefix(key, table+"_"+column) || key == column && r.schema.Index(column) < 0 {
+		err = r.eventsFailed(fmt.Errorf("a stream has events beyond the version in %s: set its %s to that of its last event",
+			streams.Name, streams.Columns[streams.Version].Name))
+	}
+	return result, err
 }
 
 // sinksFor returns those that have to be called after a write, in its transaction.

@@ -64,7 +64,7 @@ func (r *WriteRepository[T]) apply(ctx context.Context, w writing, changes []*ch
 	} else if plan, failed := r.plan(w, changes); failed != nil {
 		return nil, failed
 	} else {
-		result, err = r.store.Apply(ctx, plan)
+		result, err = r.applyPlan(ctx, plan)
 	}
 	sinks := r.sinksFor(w.op, changes)
 	for _, i := range result.Stale {

@@ -41,6 +41,7 @@ type Hooks struct {
 	// Unknown is called when a call ends in [domain.ErrOutcomeUnknown].
 	Unknown func(ctx context.Context, op Operation, err error)
 	// Behind is called about once a second for each follower of an event log, with the
-	// number of events that it has yet to handle. Unless that is 0, it costs a query.
+	// number of events that it has yet to handle, even while its handler is stuck. Unless
+	// the follower is idle that costs two queries, and comes less often if they are slow.
 	Behind func(ctx context.Context, op Operation, consumer string, events int64)
 }

@@ -9,13 +9,21 @@ import (
 	"github.com/lockstep/lockstep/repository/storage"
 )
 
+func checkpointsSchema(name string) *storage.Schema {
+	return &storage.Schema{Name: name, KeyLen: 1, Version: 1, Migration: migration, Columns: []storage.Column{
+		{Name: "consumer", Access: storage.InsertOnly, Kind: storage.TextKind},
+		{Name: "feed_position", Kind: storage.IntKind},
+	}}
+}
+
 func checkpointAt(consumer string, position int64) *storage.Snapshot {
 	return &storage.Snapshot{Row: storage.Row{consumer, position}}
 }
 
 // checkpoint returns the position of the last event that a consumer has handled.
 func (l *Log) checkpoint(ctx context.Context, consumer string, lock storage.Lock) (position int64, found bool, err error) {
-	rows, err := l.store.Read(ctx, l.checkpoints, storage.Query{Keys: []storage.Key{storage.KeyOf(consumer)}, Lock: lock})
+	// By a key, SQLite would skip the row whenever anything is being written, and not wait its turn.
+	rows, err := l.store.Read(ctx, l.checkpoints, storage.Query{Where: []storage.Cond{{Values: []any{consumer}}}, Lock: lock})
 	if err != nil || len(rows) == 0 {
 		return 0, false, err
 	}
@@ -46,6 +54,10 @@ func (l *Log) Behind(ctx context.Context, consumer string) (events int64, err er
 	if err := checkConsumer(consumer); err != nil {
 		return 0, err
 	}
+	return l.behind(ctx, consumer)
+}
+
+func (l *Log) behind(ctx context.Context, consumer string) (int64, error) {
 	position, _, err := l.checkpoint(ctx, consumer, storage.NoLock)
 	if err != nil {
 		return 0, err

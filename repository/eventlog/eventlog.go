@@ -49,9 +49,9 @@ type Log struct {
 	store           *txn.Store
 	database        unitofwork.Database
 	streams, events *storage.Schema
-	// feed is the events with their positions.
-	feed, checkpoints *storage.Schema
-	hooks             monitor.Hooks
+	// feed is the events with their positions, and places only their keys and positions.
+	feed, places, checkpoints *storage.Schema
+	hooks                     monitor.Hooks
 }
 
 // aggregate stands for a stream in conflicts and in monitoring.
@@ -81,7 +81,8 @@ func New(store repository.Store, cfg *Config) (l *Log, err error) {
 		l.events.Columns = append(l.events.Columns, f.Column)
 	}
 	l.feed, l.checkpoints = feedSchema(l.events), checkpointsSchema(cmp.Or(strings.TrimSpace(cfg.CheckpointsTable), "event_checkpoints"))
-	if err := errors.Join(store.Open(l.streams), store.Open(l.events), store.Open(l.feed), store.Open(l.checkpoints)); err != nil {
+	l.places = placesSchema(l.feed)
+	if err := errors.Join(store.Open(l.streams), store.Open(l.events), store.Open(l.feed), store.Open(l.places), store.Open(l.checkpoints)); err != nil {
 		return nil, err
 	}
 	return l, nil

@@ -1,6 +1,7 @@
 package migrate_test
 
 import (
+	"context"
 	"io/fs"
 	"testing"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/lockstep/lockstep/migrations"
 	"github.com/lockstep/lockstep/repository"
 	"github.com/lockstep/lockstep/repository/eventlog"
+	"github.com/lockstep/lockstep/unitofwork"
 )
 
 // upAndDown applies a set of files with golang-migrate and calls use, twice, and
@@ -68,9 +70,9 @@ func TestBankFilesFitTheMapping(t *testing.T) {
 	})
 }
 
-func TestEventLogFilesKeepStreamsApartAndVersionsUnique(t *testing.T) {
+func TestEventLogFilesKeepNamesApartAndVersionsUnique(t *testing.T) {
 	onEveryDatabase(t, func(t *testing.T, db database) {
-		upAndDown(t, db, migrations.EventLog, []string{"event_streams", "events"}, func() {
+		upAndDown(t, db, migrations.EventLog, []string{"event_streams", "events", "event_checkpoints"}, func() {
 			log, err := eventlog.New(db.store, nil)
 			require.NoError(t, err)
 			for _, stream := range []string{"a", "A", "a ", "á", "🙂", "🙃"} {
@@ -84,6 +86,18 @@ func TestEventLogFilesKeepStreamsApartAndVersionsUnique(t *testing.T) {
 					payloads = append(payloads, string(event.Payload))
 				}
 				assert.Equal(t, []string{`"` + stream + `"`}, payloads)
+			}
+			ctx, stop := context.WithCancel(t.Context())
+			defer stop()
+			require.ErrorIs(t, log.Follow(ctx, "c", func(ctx context.Context, events []eventlog.Event) error {
+				assert.Len(t, events, 6)
+				unitofwork.AfterCommit(ctx, func(context.Context) { stop() })
+				return nil
+			}), context.Canceled)
+			for consumer, want := range map[string]int64{"c": 0, "C": 6, "c ": 6, " ": 6} {
+				behind, err := log.Behind(t.Context(), consumer)
+				require.NoError(t, err)
+				assert.Equal(t, want, behind, "%q", consumer)
 			}
 			_, err = db.Exec("INSERT INTO events SELECT * FROM events")
 			assert.Regexp(t, "(?i)unique|duplicate", err)

@@ -72,7 +72,8 @@ func (f streams) AnEventComesBackAsItWas(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, read, 2)
 	require.JSONEq(t, string(event.Payload), string(read[0].Payload))
-	event.Payload, event.Version, event.Time = read[0].Payload, 1, time.Date(2024, 1, 2, 2, 4, 5, 6000, time.UTC)
+	event.Stream, event.Version = awkward, 1
+	event.Payload, event.Time = read[0].Payload, time.Date(2024, 1, 2, 2, 4, 5, 6000, time.UTC)
 	require.Equal(t, event, read[0])
 	require.WithinRange(t, read[1].Time, began, time.Now())
 	require.Empty(t, read[1].Metadata)

@@ -15,6 +15,7 @@
 //	lockstep.retries               attempts after the first
 //	lockstep.gave_up               calls that ran out of attempts or time
 //	lockstep.unknown_outcomes      calls whose write may have been committed
+//	lockstep.follower.behind       events that a follower has yet to handle, by lockstep.consumer
 //
 // Their attributes are db.system.name, db.operation.name and, except for a unit of
 // work, db.collection.name. A failed call's duration and span also have error.type,
@@ -74,15 +75,19 @@ func New(cfg *Config) (monitor.Hooks, error) {
 		gaveUp:    counter("lockstep.gave_up", "{call}", "Calls that ran out of attempts or time on a conflict."),
 		unknown:   counter("lockstep.unknown_outcomes", "{call}", "Calls whose write may or may not have been committed."),
 	}
-	if err != nil {
+	behind, failure := meter.Int64Gauge("lockstep.follower.behind",
+		metric.WithUnit("{event}"), metric.WithDescription("Events that a follower has yet to handle."))
+	if err := errors.Join(err, failure); err != nil {
 		return monitor.Hooks{}, err
 	}
+	o.behind = behind
 	return o.hooks(), nil
 }
 
 type observer struct {
 	tracer   trace.Tracer
 	duration metric.Float64Histogram
+	behind   metric.Int64Gauge
 
 	writes, conflicts, queued, retries, gaveUp, unknown metric.Int64Counter
 
@@ -139,6 +144,9 @@ func (o *observer) hooks() monitor.Hooks {
 		},
 		Unknown: func(ctx context.Context, op monitor.Operation, _ error) {
 			event(ctx, op, o.unknown, "lockstep.unknown_outcome")
+		},
+		Behind: func(ctx context.Context, op monitor.Operation, consumer string, events int64) {
+			o.behind.Record(ctx, events, o.kindOf(ctx, op).labels, metric.WithAttributes(attribute.String("lockstep.consumer", consumer)))
 		},
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -109,16 +110,28 @@ func TestEveryMetricInTheManualIsExported(t *testing.T) {
 	f.hooks.Queued(t.Context(), op, "alice", time.Millisecond)
 	f.hooks.GaveUp(t.Context(), op, 10, domain.ErrConflict)
 	f.hooks.Unknown(t.Context(), op, domain.ErrOutcomeUnknown)
+	f.hooks.Behind(t.Context(), op, "mailer", 3)
 
 	manual, err := os.ReadFile("../../docs/monitoring.md")
 	require.NoError(t, err)
 	names := regexp.MustCompile(`lockstep_\w+`).FindAllString(string(manual), -1)
 	require.NotEmpty(t, names)
 	page := f.scrape()
-	for _, name := range names {
-		assert.Regexp(t, name+regexp.QuoteMeta(updateLabels)+`\} [1-9]`, page)
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == "lockstep_consumer" }) {
+		assert.Regexp(t, name+regexp.QuoteMeta(updateLabels)+`(,lockstep_consumer="mailer")?\} [1-9]`, page)
 	}
 	assert.NotContains(t, page, "alice")
+}
+
+func TestTheGaugeHoldsEachConsumersLatestLag(t *testing.T) {
+	f := setUp(t)
+	op := monitor.Operation{Name: "Follow", Table: "events", System: "inmemory"}
+	f.hooks.Behind(t.Context(), op, "mailer", 7)
+	f.hooks.Behind(t.Context(), op, "totals", 5)
+	f.hooks.Behind(t.Context(), op, "mailer", 0)
+	const series = `lockstep_follower_behind{db_collection_name="events",db_operation_name="Follow",db_system_name="inmemory",lockstep_consumer=`
+	assert.Contains(t, f.scrape(), series+`"mailer"} 0`)
+	assert.Contains(t, f.scrape(), series+`"totals"} 5`)
 }
 
 func TestOneSpanCoversTheRetries(t *testing.T) {

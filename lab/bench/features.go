@@ -14,9 +14,9 @@ import (
 
 const pageSize = 50
 
-// features are child tables, generated keys, finders, locks and event streams.
+// features are child tables, generated keys, finders, locks and event streams. The feed's section follows them.
 func features() []workload {
-	return inSection("features", slices.Concat(aggregates(), finders(), locks(), streams())...)
+	return append(inSection("features", slices.Concat(aggregates(), finders(), locks(), streams())...), feed()...)
 }
 
 type doubled struct {

@@ -78,9 +78,7 @@ func countEvents(ctx context.Context, log *eventlog.Log, stream string) (n int64
 	return n, nil
 }
 
-// streams seeds streams of some length. To the ledger they are then at version
-// 1, and a stream's balance is its number of further events.
-func (e *env) streams(b backend, log *eventlog.Log, length int64) *ledger {
+func eventLogDDL(b backend) string {
 	dialect := dbal.PostgreSQL
 	if b.place == inSQLite {
 		dialect = dbal.SQLite
@@ -90,6 +88,12 @@ func (e *env) streams(b backend, log *eventlog.Log, length int64) *ledger {
 	for _, name := range must(fs.Glob(files, "*.up.sql")) {
 		ddl = append(ddl, must(fs.ReadFile(files, name))...)
 	}
+	return string(ddl)
+}
+
+// streams seeds streams of some length. To the ledger they are then at version
+// 1, and a stream's balance is its number of further events.
+func (e *env) streams(b backend, log *eventlog.Log, length int64) *ledger {
 	var names []string
 	seed := func() []string {
 		check(unitofwork.New(b.store, nil).Run(e.ctx, func(ctx context.Context) (err error) {
@@ -114,7 +118,7 @@ func (e *env) streams(b backend, log *eventlog.Log, length int64) *ledger {
 	}
 	tally := fmt.Sprintf(`SELECT stream_name, stream_version - %d + 1,
 		(SELECT count(*) - %[1]d FROM events e WHERE e.stream_name = s.stream_name) FROM event_streams s`, length)
-	return e.table(b, "events", string(ddl), tally, seed, scan)
+	return e.table(b, "events", eventLogDDL(b), tally, seed, scan)
 }
 
 func eventArguments(c *call) []any {

@@ -1,6 +1,6 @@
 // Events shows an account kept as a stream of events. The stream is at version 5
 // and holds 1,000 when two withdrawals of 800 race. One appends; the other reloads,
-// sees 200 and is refused.
+// sees 200 and is refused. A follower of the feed then prints the statement.
 //
 //	go run ./examples/events
 //
@@ -113,5 +113,30 @@ func run(ctx context.Context) error {
 		return err
 	}
 	fmt.Printf("The stream holds %d at version %d\n", a.balance, a.version)
-	return nil
+	return printStatement(ctx, events)
+}
+
+// printStatement follows the feed until it has handled one page. A service would go on.
+func printStatement(ctx context.Context, events *eventlog.Log) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	err := events.Follow(ctx, "statement", func(ctx context.Context, page []eventlog.Event) error {
+		statement := "The feed has"
+		for _, event := range page {
+			var m movement
+			if err := json.Unmarshal(event.Payload, &m); err != nil {
+				return err
+			}
+			statement += fmt.Sprintf(" %+d", m.Amount)
+		}
+		unitofwork.AfterCommit(ctx, func(context.Context) {
+			fmt.Println(statement)
+			stop()
+		})
+		return nil
+	})
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
 }

@@ -109,7 +109,9 @@ func waking(e *env) []contender {
 	}()
 	e.onClose(func() error {
 		stop()
-		<-ended
+		if err := <-ended; !errors.Is(err, context.Canceled) {
+			return err
+		}
 		return nil
 	})
 	const allowed = 100 * time.Millisecond
@@ -126,8 +128,8 @@ func waking(e *env) []contender {
 	}
 	return []contender{{"lockstep", table, func(ctx context.Context, c *call) error {
 		// The append then falls anywhere between two polls.
-		_ = c.untimed(func() error { time.Sleep(rand.N(allowed)); return nil })
-		return deliver(ctx, c)
+		paused := c.untimed(func() error { time.Sleep(rand.N(allowed)); return nil })
+		return errors.Join(paused, deliver(ctx, c))
 	}}, {"a wait of 100 ms", table, func(ctx context.Context, c *call) error {
 		time.Sleep(allowed)
 		return c.untimed(func() error { return deliver(ctx, c) })

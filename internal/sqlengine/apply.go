@@ -52,6 +52,8 @@ func (x *executor) applyOnce(ctx context.Context, plan *storage.Plan) (storage.R
 			err = &UnknownError{errResent} // for those, which an earlier send may not have skipped
 		}
 		return result, errors.Join(err, x.readBack(ctx, p, result))
+	case out.Stale:
+		return storage.Result{Stale: []int{0}}, nil
 	case p.Shared && out.Resent:
 		return storage.Result{}, &UnknownError{errResent}
 	case p.Shared:

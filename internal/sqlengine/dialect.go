@@ -49,8 +49,9 @@ type Session interface {
 // Outcome says what [Session.WriteAtOnce] did.
 type Outcome struct {
 	// Missed says that it tried and wrote nothing. The guard in a statement is stricter
-	// than the real one, so that does not prove that a root is stale.
-	Missed bool
+	// than the real one, so that does not prove that a root is stale, unless Stale says so
+	// of the plan's only root.
+	Missed, Stale bool
 	// Written says that it wrote every root but those in Skipped, whose plan allowed that.
 	Written bool
 	Skipped []int

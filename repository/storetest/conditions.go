@@ -99,8 +99,8 @@ func (f conditions) HasWantsAllItsValues(t *testing.T) {
 	require.Len(t, l.matching(repository.Has[string]("labels")), 5)
 }
 
-// nested wraps a condition in so many others, with the same meaning. Each has some beside it.
-func nested(cond repository.Cond, depth, beside int) repository.Cond {
+// nestedCond wraps a condition in so many others, with the same meaning. Each has some beside it.
+func nestedCond(cond repository.Cond, depth, beside int) repository.Cond {
 	for level := range depth {
 		join, neutral := repository.And, repository.Ge("stock", 0)
 		if level%2 == 0 {
@@ -123,8 +123,8 @@ func (f conditions) TheDeepestAndTheLargestAreAnswered(t *testing.T) {
 	}
 	for name, cond := range map[string]repository.Cond{
 		"Not":        negated,
-		"And and Or": nested(repository.Gt("score", 2), repository.MaxNesting, 1),
-		"a long Or":  nested(repository.Gt("score", 2), 1, 1100),
+		"And and Or": nestedCond(repository.Gt("score", 2), repository.MaxNesting, 1),
+		"a long Or":  nestedCond(repository.Gt("score", 2), 1, 1100),
 		"In":         repository.In("score", most...),
 	} {
 		q := sortedBy(repository.Desc("score"))
@@ -164,7 +164,7 @@ func (f conditions) ABadQueryIsAnInvalidValueAndLeavesTheUnitUsable(t *testing.T
 		"a NUL":               repository.Contains("title", "\x00"),
 		"no UTF-8":            repository.HasPrefix("title", "\xff"),
 		"too long a search":   repository.EqFold("title", strings.Repeat("a", repository.MaxSearch+1)),
-		"too deep":            nested(repository.Gt("score", 2), repository.MaxNesting+1, 0),
+		"too deep":            nestedCond(repository.Gt("score", 2), repository.MaxNesting+1, 0),
 		"too many values":     repository.Or(repository.In("score", make([]int, repository.MaxIn)...), repository.Eq("stock", 1)),
 		"WithDeleted in Or":   repository.Or(repository.And(repository.WithDeleted())),
 	} {

@@ -26,16 +26,6 @@ const (
 	maxBytes = 32 << 20
 )
 
-// A guard is what a statement compares, beside the key, before it changes a row.
-type guard uint8
-
-const (
-	noGuard      guard = iota // the row is locked, or new
-	versionGuard              // for a blind write
-	stampGuard                // the version and the stamp, to which a root adds its children's
-	valueGuard                // every column that is not read-only
-)
-
 // A step is a storage.Step as a part of a statement. Its rows are the input, a table v.
 type step struct {
 	storage.Step
@@ -160,18 +150,6 @@ func (s *step) value(w *storage.Write, f field) any {
 		return nil
 	}
 	return w.Next.Row[f.column]
-}
-
-// sumOfStamps reports false if a row has none.
-func sumOfStamps(s *storage.Snapshot) (sum int64, ok bool) {
-	sum, ok = s.Stamp, s.Stamp != 0
-	for _, children := range s.Children {
-		for _, child := range children {
-			part, stamped := sumOfStamps(child)
-			sum, ok = sum+part, ok && stamped
-		}
-	}
-	return sum, ok
 }
 
 func (s *step) size(w *storage.Write) (bytes int) {

@@ -19,6 +19,8 @@ type write struct {
 	// locked says that it is one step of a plan whose roots have passed the guard.
 	locked          bool
 	partial, shared bool
+	// exact is as [isExact] has it.
+	exact bool
 
 	// undone says that it failed on purpose, to undo what it had written.
 	undone bool
@@ -32,6 +34,10 @@ func newWrite(p *sqlengine.Plan, inTx bool) *write {
 		return nil
 	}
 	w := &write{inTx: inTx, partial: p.Partial && len(roots.Writes) > 1, shared: p.Shared}
+	// In a transaction the rivals of a busy row would have to wait out that read too.
+	if w.exact = inTx && g == stampGuard && isExact(p.Tables[0], roots); w.exact {
+		g = valueGuard
+	}
 	var params, bytes int
 	for i, from := range p.Steps {
 		if i > 0 && from.Op != storage.Insert && from.Schema.Link != nil {
@@ -51,37 +57,6 @@ func newWrite(p *sqlengine.Plan, inTx bool) *write {
 		w.steps = append(w.steps, s)
 	}
 	return w
-}
-
-// guardFor returns the guard that suits all the roots, if there is one.
-func guardFor(t *sqlengine.Table, roots *storage.Step) (guard, bool) {
-	if roots.Op == storage.Insert {
-		return noGuard, true
-	}
-	stamped := hasStamps(t)
-	blind := 0
-	for i := range roots.Writes {
-		w := &roots.Writes[i]
-		if roots.Op == storage.Upsert || roots.ChecksOnly(w) {
-			return noGuard, false
-		}
-		if w.Blind {
-			blind++
-		}
-		_, complete := sumOfStamps(w.Base)
-		stamped = stamped && complete
-	}
-	switch {
-	case blind > 0:
-		return versionGuard, blind == len(roots.Writes) && len(t.Children) == 0
-	case stamped:
-		return stampGuard, true
-	}
-	return valueGuard, len(t.Children) == 0
-}
-
-func hasStamps(t *sqlengine.Table) bool {
-	return t.Stamp != nil && !slices.ContainsFunc(t.ChildTables, func(child *sqlengine.Table) bool { return !hasStamps(child) })
 }
 
 func fitsOneStatement(p *sqlengine.Plan, inTx bool) bool {
@@ -179,6 +154,7 @@ func (w *write) run(ctx context.Context, on sqlengine.Session) (out sqlengine.Ou
 		}
 		at += s.width()
 	}
+	out.Stale = out.Missed && w.exact
 	return out, nil
 }
 

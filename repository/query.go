@@ -68,13 +68,15 @@ func (r *WriteRepository[T]) Find(ctx context.Context, query Query) (page Page[T
 	}
 	limit := q.Limit
 	q.Limit++ // to see whether there are more
+	q.ForShow = true
 	stored, err := r.store.Read(ctx, r.schema, q)
 	if err != nil {
 		return page, err
 	}
 	if len(stored) > limit {
 		stored = stored[:limit]
-		page.Next = cursor.Encode(r.schema, q, sortValues(q, stored[limit-1]))
+		first, last := sortValues(q, stored[0]), sortValues(q, stored[limit-1])
+		page.Next = cursor.Encode(r.schema, q, last, !storage.Equal(first[0], last[0]))
 	}
 	page.Items, err = r.buildAll(stored)
 	switch {
@@ -115,7 +117,7 @@ func (r *WriteRepository[T]) pageQuery(ctx context.Context, query Query) (q stor
 	case after != "" && q.Offset > 0:
 		return q, invalid("a page starts after a cursor or at an offset, not both")
 	case after != "":
-		if q.After = r.place(ctx, q, after); q.After == nil {
+		if q.After, q.FewTies = r.place(ctx, q, after); q.After == nil {
 			return q, invalid("the cursor is damaged, or is from a query with other conditions or another order")
 		}
 	}
@@ -124,29 +126,29 @@ func (r *WriteRepository[T]) pageQuery(ctx context.Context, query Query) (q stor
 
 // place returns where a cursor leads, or nil if it is not the query's or no row could have its
 // values, which a client may have made up.
-func (r *WriteRepository[T]) place(ctx context.Context, q storage.Query, after string) storage.Row {
+func (r *WriteRepository[T]) place(ctx context.Context, q storage.Query, after string) (values storage.Row, fewTies bool) {
 	space, err := r.keyspace(ctx)
-	values := cursor.Decode(r.schema, q, after)
+	values, fewTies = cursor.Decode(r.schema, q, after)
 	for i := 0; i < len(values) && err == nil; i++ {
 		column, value := q.Order[i].Column, values[i]
 		switch f := r.mapper.Field(column); {
 		case value == nil && column <= r.schema.Version:
-			return nil
+			return nil, false
 		case column < r.schema.Header():
 			values[i], err = (&whereEncoder{mapper: r.mapper, space: space}).comparand(column, value)
 		case f.Kind == storage.TextKind && codec.CheckText(storage.Text(value)) != nil:
-			return nil
+			return nil, false
 		default: // it keeps its stored form, which the field may round
 			_, err = f.Load(value)
 		}
 		if at, isTime := values[i].(time.Time); isTime && at.Year() < 1 {
-			return nil
+			return nil, false
 		}
 	}
 	if err != nil {
-		return nil
+		return nil, false
 	}
-	return values
+	return values, fewTies
 }
 
 // query returns the store's query for the context's tenant, in an order that leaves no ties.

@@ -73,6 +73,21 @@ func (s *selection) isIn(part stretch) string {
 	return strings.Join(terms, " AND ")
 }
 
+// pastTies starts at the first of the rows that tie with After, and passes over those that are
+// in none of the stretches. For a few that is quicker than a union. The planner has to see
+// that the rest all pass, or it would plan each page anew.
+func (s *selection) pastTies(stretches []stretch) string {
+	first := s.Order[0]
+	compare := func(operator string) string {
+		return s.dialect.Compare(&s.clause, s.Types[first.Column], "t."+s.Quoted[first.Column], operator, s.After[0])
+	}
+	text := compare(map[bool]string{false: ">=", true: "<="}[first.Desc]) + " AND (NOT (" + compare("=") + ")"
+	for _, part := range stretches {
+		text += " OR " + s.isIn(part)
+	}
+	return text + ")"
+}
+
 // source returns what follows the outputs in a select of roots, which are t.
 //
 // No one condition has an index start in the midst of a run of ties, or of mixed directions.
@@ -80,9 +95,12 @@ func (s *selection) isIn(part stretch) string {
 func (s *selection) source() (text string, isUnion bool) {
 	from, stretches := " FROM "+s.QuotedName+" t", s.stretches()
 	terms := s.conditions("t")
-	tooLarge := len(stretches)*len(s.clause.Args) > storage.MaxValues // each stretch repeats the conditions
-	if len(stretches) < 2 || s.Limit == 0 || s.Offset > 0 || s.Lock != storage.NoLock || tooLarge {
-		if s.After != nil {
+	inOnePiece := len(stretches)*len(s.clause.Args) > storage.MaxValues // each stretch would repeat the conditions
+	if s.FewTies && len(stretches) > 1 && s.After[0] != nil && !s.isNullable(s.Order[0].Column) {
+		terms, stretches, inOnePiece = append(terms, s.pastTies(stretches[1:])), nil, true
+	}
+	if inOnePiece || len(stretches) < 2 || s.Limit == 0 || s.Offset > 0 || s.Lock != storage.NoLock {
+		if s.After != nil && stretches != nil {
 			either := make([]string, len(stretches))
 			for i, part := range stretches {
 				either[i] = s.isIn(part)

@@ -51,7 +51,7 @@ func (x *executor) run(ctx context.Context, s *selection) (Reply, error) {
 	if s.withChildren && s.tenant != nil {
 		args = append(args, s.tenantsOfJoins()...)
 	}
-	shape := append(make(Shape, 0, 128), 's').WithFlags(s.counts, s.withChildren, s.VersionsOnly).WithText(piggyback).WithText(source)
+	shape := append(make(Shape, 0, 128), 's').WithFlags(s.counts, s.withChildren, s.VersionsOnly, s.ForShow).WithText(piggyback).WithText(source)
 	return x.session.Run(ctx, s.Statement(shape, func() *Statement {
 		outputs := s.selected(isUnion)
 		if piggyback != "" {
@@ -77,6 +77,8 @@ func (s *selection) selected(derived bool) string {
 		outputs = append(s.child.parentKey(), s.child.outputs("t", false)...)
 	case s.VersionsOnly:
 		outputs = s.outputs("t", derived)[:s.Header()]
+	case s.ForShow && len(s.Children) == 0: // a save of such a row is one statement even so
+		outputs = s.outputs("t", derived)[:len(s.Columns)]
 	default:
 		outputs = s.outputs("t", derived)
 	}

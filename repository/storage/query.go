@@ -18,6 +18,10 @@ type Query struct {
 	Order []Order
 	// After, unless nil, holds a value for each entry of Order. The rows follow those.
 	After Row
+	// FewTies is a hint: less than a page of the rows before After agree with it in the first column.
+	FewTies bool
+	// ForShow is a hint: the rows are not likely to be written, so they need no Stamp.
+	ForShow bool
 	// Offset passes over so many rows, and Limit, unless 0, takes so many.
 	Offset, Limit int
 	// Lock locks the rows until the transaction ends. Keys are then in order.

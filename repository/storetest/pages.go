@@ -177,7 +177,7 @@ func (f pages) AMadeUpCursorIsRefusedOrOnlySkips(t *testing.T) {
 	after := func(column string, values ...any) ([]int, error) {
 		q := repository.Query{Where: []repository.Cond{repository.Lt("id", 4)}, OrderBy: []repository.Order{repository.Asc(column)}}
 		require.NoError(t, errorOf(l.Find(l.ctx, q)))
-		q.After = cursor.Encode(spy.schema, spy.query, values)
+		q.After = cursor.Encode(spy.schema, spy.query, values, false)
 		page, err := l.Find(l.ctx, q)
 		return numbersOf(page.Items), err
 	}

@@ -3,6 +3,8 @@ package postgres
 import (
 	"context"
 	"strconv"
+	"sync/atomic"
+	"time"
 
 	"github.com/lockstep/lockstep/internal/sqlengine"
 	"github.com/lockstep/lockstep/repository/storage"
@@ -23,6 +25,13 @@ type tableDetails struct {
 	partitioned bool
 	// identifiesTx says that the server lets the role ask for [transactionID] in a write.
 	identifiesTx bool
+	// missed is when a write last missed its guard.
+	missed atomic.Pointer[time.Time]
+}
+
+func (d *tableDetails) isContended() bool {
+	missed := d.missed.Load()
+	return missed != nil && time.Since(*missed) < time.Second
 }
 
 func details(t *sqlengine.Table) *tableDetails { return t.Private.(*tableDetails) }

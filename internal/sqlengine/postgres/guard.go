@@ -61,7 +61,7 @@ func sumOfStamps(s *storage.Snapshot) (sum int64, ok bool) {
 	return sum, ok
 }
 
-// maxExact is the size of row up to which its old values cost no more to send than its stamp.
+// maxExact is the size of row up to which its old values are cheap to send.
 const maxExact = 1 << 10
 
 // isExact reports whether a step has one small root, for which the guard by values is the

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/lockstep/lockstep/internal/sqlengine"
 	"github.com/lockstep/lockstep/repository/storage"
@@ -34,8 +35,8 @@ func newWrite(p *sqlengine.Plan, inTx bool) *write {
 		return nil
 	}
 	w := &write{inTx: inTx, partial: p.Partial && len(roots.Writes) > 1, shared: p.Shared}
-	// In a transaction the rivals of a busy row would have to wait out that read too.
-	if w.exact = inTx && g == stampGuard && isExact(p.Tables[0], roots); w.exact {
+	// Old values cost a little more than a stamp, and a miss by a stamp costs a read.
+	if w.exact = inTx && g == stampGuard && details(p.Tables[0]).isContended() && isExact(p.Tables[0], roots); w.exact {
 		g = valueGuard
 	}
 	var params, bytes int
@@ -154,7 +155,9 @@ func (w *write) run(ctx context.Context, on sqlengine.Session) (out sqlengine.Ou
 		}
 		at += s.width()
 	}
-	out.Stale = out.Missed && w.exact
+	if out.Stale = out.Missed && w.exact; out.Missed {
+		details(w.roots().table).missed.Store(new(time.Now()))
+	}
 	return out, nil
 }
 

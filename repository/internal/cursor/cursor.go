@@ -20,9 +20,10 @@ const sumSize = 8
 
 var encoding = base64.RawURLEncoding.Strict()
 
-// Encode returns the cursor for the rows that follow some values of a query's Order.
-func Encode(schema *storage.Schema, q storage.Query, after storage.Row) string {
-	var values []byte
+// Encode returns the cursor for the rows that follow some values of a query's Order, with
+// the hint of storage.Query.FewTies.
+func Encode(schema *storage.Schema, q storage.Query, after storage.Row, fewTies bool) string {
+	values := appendValue(nil, fewTies)
 	for i, value := range after {
 		// Some drivers give text as bytes, which some databases would compare as binary.
 		if b, ok := value.([]byte); ok && schema.Columns[q.Order[i].Column].Kind != storage.BytesKind && isText(b) {
@@ -34,26 +35,26 @@ func Encode(schema *storage.Schema, q storage.Query, after storage.Row) string {
 }
 
 // Decode returns what Encode was given, or nil if the cursor is not one of this query's.
-func Decode(schema *storage.Schema, q storage.Query, cursor string) (after storage.Row) {
+func Decode(schema *storage.Schema, q storage.Query, cursor string) (after storage.Row, fewTies bool) {
 	b, err := encoding.DecodeString(cursor)
 	if err != nil || len(b) < sumSize || !bytes.Equal(b[:sumSize], checksum(schema, q, b[sumSize:])) {
-		return nil
+		return nil, false
 	}
 	for b = b[sumSize:]; len(b) > 0; {
 		size, n := binary.Uvarint(b)
 		if n <= 0 || size == 0 || size > uint64(len(b)-n) {
-			return nil
+			return nil, false
 		}
 		value, ok := parse(b[n], b[n+1:n+int(size)])
 		if !ok {
-			return nil
+			return nil, false
 		}
 		after, b = append(after, value), b[n+int(size):]
 	}
-	if len(after) != len(q.Order) {
-		return nil
+	if len(after) != 1+len(q.Order) {
+		return nil, false
 	}
-	return after
+	return after[1:], after[0] == true
 }
 
 func isText(b []byte) bool { return utf8.Valid(b) && bytes.IndexByte(b, 0) < 0 }

@@ -25,23 +25,23 @@ var (
 
 func TestValuesComeBackAsTheyWent(t *testing.T) {
 	for _, row := range rows {
-		cursor := Encode(schema, query, row)
+		cursor := encode(schema, query, row)
 		require.Regexp(t, `^[\w-]+$`, cursor)
-		require.Equal(t, row, Decode(schema, query, cursor))
+		require.Equal(t, row, decode(schema, query, cursor))
 	}
 }
 
 func TestTextThatADriverGaveAsBytesComesBackAsText(t *testing.T) {
-	require.Equal(t, storage.Row{"a", []byte("a")}, Decode(schema, query, Encode(schema, query, storage.Row{[]byte("a"), []byte("a")})))
+	require.Equal(t, storage.Row{"a", []byte("a")}, decode(schema, query, encode(schema, query, storage.Row{[]byte("a"), []byte("a")})))
 }
 
 func TestAnyDamageShows(t *testing.T) {
-	cursor := Encode(schema, query, rows[2])
+	cursor := encode(schema, query, rows[2])
 	for i := range cursor {
-		require.Nil(t, Decode(schema, query, cursor[:i]))
+		require.Nil(t, decode(schema, query, cursor[:i]))
 		for other := range byte(128) {
 			if other != cursor[i] {
-				require.Nil(t, Decode(schema, query, cursor[:i]+string(other)+cursor[i+1:]))
+				require.Nil(t, decode(schema, query, cursor[:i]+string(other)+cursor[i+1:]))
 			}
 		}
 	}
@@ -51,7 +51,7 @@ func TestConditionsThatAreGroupedOtherwiseAreAnotherQuery(t *testing.T) {
 	isNull, flat, deep := storage.Cond{Test: storage.IsNull}, query, query
 	flat.Where = []storage.Cond{{Test: storage.Or, Conds: []storage.Cond{isNull}}, isNull}
 	deep.Where = []storage.Cond{{Test: storage.Or, Conds: []storage.Cond{isNull, isNull}}}
-	require.Nil(t, Decode(schema, deep, Encode(schema, flat, rows[0])))
+	require.Nil(t, decode(schema, deep, encode(schema, flat, rows[0])))
 }
 
 // The checksum is made right, as a client could, so that the fuzzer reaches the parser.
@@ -60,10 +60,26 @@ func FuzzDecode(f *testing.F) {
 		f.Add(appendValue(appendValue(nil, row[0]), row[1]))
 	}
 	f.Fuzz(func(t *testing.T, values []byte) {
-		row := Decode(schema, query, encoding.EncodeToString(append(checksum(schema, query, values), values...)))
+		row := decode(schema, query, encoding.EncodeToString(append(checksum(schema, query, values), values...)))
 		if row != nil {
-			again := Decode(schema, query, Encode(schema, query, row))
+			again := decode(schema, query, encode(schema, query, row))
 			require.True(t, storage.Equal(storage.Array(row), storage.Array(again)), "%v became %v", row, again)
 		}
 	})
+}
+
+func encode(schema *storage.Schema, q storage.Query, after storage.Row) string {
+	return Encode(schema, q, after, false)
+}
+
+func decode(schema *storage.Schema, q storage.Query, cursor string) storage.Row {
+	after, _ := Decode(schema, q, cursor)
+	return after
+}
+
+func TestACursorKeepsItsHint(t *testing.T) {
+	for _, hint := range []bool{false, true} {
+		_, got := Decode(schema, query, Encode(schema, query, rows[0], hint))
+		require.Equal(t, hint, got)
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/domain"
+	"github.com/lockstep/lockstep/repository"
 )
 
 // guard is about changes that leave the version as it was loaded.
@@ -237,4 +238,18 @@ func (f guard) UpdateDecidesAgainOnWhatSQLWrote(t *testing.T) {
 		}), name)
 		f.requireStored(2, 501, a)
 	}
+}
+
+func (f guard) AnArrayThatOtherCodeSpeltInATextColumnIsNoConflict(t *testing.T) {
+	f.needSQL()
+	type post struct {
+		domain.Root[post]
+		Tags []string `db:"tags,array"`
+	}
+	table := f.rootTable("bigint", "tags {text}")
+	posts := newRepo(f.fixture, repository.Mapping[post]{Table: table, Key: repository.IntegerKey}, repository.Config{})
+	f.exec("INSERT INTO " + table + " VALUES (1, 1, '[ ]')")
+	require.NoError(t, f.uow.Run(f.ctx, func(ctx context.Context) error {
+		return errorOf(posts.Update(ctx, "1", func(*post) error { return nil }))
+	}))
 }

@@ -75,6 +75,9 @@ func isExact(t *sqlengine.Table, roots *storage.Step) bool {
 		if t.Columns[column].Access == storage.ReadOnly {
 			continue
 		}
+		if t.Columns[column].IsArray { // in a text column, it is not sent back as it was spelt
+			return false
+		}
 		switch bytes += size(value); typeOf(t, column).cast {
 		case "bigint", "boolean", "text", "uuid", "numeric":
 		case timestamptz:

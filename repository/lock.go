@@ -57,6 +57,9 @@ func (r *WriteRepository[T]) Claim(ctx context.Context, query Query) (_ []*T, er
 	if txn.From(ctx) == nil {
 		return nil, errNoUnit
 	}
+	if err := r.beginWrite(ctx); err != nil {
+		return nil, err
+	}
 	q, err := r.pageQuery(ctx, query)
 	if err != nil {
 		return nil, err

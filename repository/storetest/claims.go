@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/dbal"
+	"github.com/lockstep/lockstep/domain"
 	"github.com/lockstep/lockstep/repository"
 )
 
@@ -91,6 +92,31 @@ func (f claims) AFirstClaimDoesNotFailOnOneThatIsHeld(t *testing.T) {
 	done := start(func() error {
 		return f.uow.Run(f.ctx, func(ctx context.Context) (err error) {
 			got, err = fresh.Claim(ctx, repository.Query{Where: []repository.Cond{repository.Eq("balance", 100)}})
+			return err
+		})
+	})
+	if f.dialect == dbal.SQLite {
+		requireWaiting(t, done)
+	}
+	require.NoError(t, errors.Join(end(nil), <-done))
+	require.Empty(t, got)
+}
+
+// Where the tenant has no field, a repository's first call asks for the type of its column.
+func (f claims) AFirstClaimForATenantDoesNotFailOnOneThatIsHeld(t *testing.T) {
+	type job struct{ domain.Root[job] }
+	m := repository.Mapping[job]{Table: f.rootTable("{uuid}", "org {name} NOT NULL"), Tenant: "org"}
+	jobs, fresh := newRepo(f.fixture, m, repository.Config{}), newRepo(f.fixture, m, repository.Config{})
+	acme := repository.WithTenant(f.ctx, "acme")
+	require.NoError(t, jobs.Save(acme, &job{domain.NewRoot(domain.NewID[job]())}))
+	ctx, end := f.begin(acme)
+	held, err := jobs.Claim(ctx, repository.Query{})
+	require.NoError(t, err)
+	require.NoError(t, jobs.BatchDelete(ctx, held))
+	var got []*job
+	done := start(func() error {
+		return f.uow.Run(acme, func(ctx context.Context) (err error) {
+			got, err = fresh.Claim(ctx, repository.Query{})
 			return err
 		})
 	})

@@ -48,11 +48,33 @@ var fractions = repository.Convert(func(f fraction) string { return f.text }, fu
 	return fraction{text}, new(numeral).Scan(text)
 })
 
+// A fee cannot be negative, and a balance is read only with two decimals.
+type (
+	fee     struct{ cents int64 }
+	balance struct{ text string }
+)
+
+var (
+	fees = repository.Convert(func(f fee) string { return big.NewRat(f.cents, 100).FloatString(2) }, func(text string) (fee, error) {
+		amount, err := strconv.ParseFloat(text, 64)
+		if amount < 0 {
+			err = errors.New("it is negative")
+		}
+		return fee{int64(math.Round(amount * 100))}, err
+	})
+	balances = repository.Convert(func(b balance) string { return b.text }, func(text string) (balance, error) {
+		if at := len(text) - len(".00"); at < 1 || text[at] != '.' {
+			return balance{}, errors.New("it lacks two decimals")
+		}
+		return balance{text}, new(numeral).Scan(text)
+	})
+)
+
 // sortableIn stores values in a column of a type, with ids that count down to 1.
 func sortableIn[V any](f *fixture, columnType string, values ...V) *repository.WriteRepository[sortable[V]] {
 	f.t.Helper()
 	r := newRepo(f, repository.Mapping[sortable[V]]{
-		Table: f.rootTable("bigint", "v "+columnType), Key: repository.IntegerKey, Types: []repository.Type{fractions},
+		Table: f.rootTable("bigint", "v "+columnType), Key: repository.IntegerKey, Types: []repository.Type{fractions, fees, balances},
 	}, repository.Config{})
 	for i, v := range values {
 		require.NoError(f.t, r.Save(f.ctx, &sortable[V]{Root: domain.NewRoot(domain.ID[sortable[V]](strconv.Itoa(len(values) - i))), V: &v}))
@@ -119,6 +141,25 @@ func (f sorting) Decimals(*testing.T) {
 	if f.dialect != dbal.SQLite { // which would store floats
 		requireRising(f.fixture, "numeric(30,2)", numeral{"12345678901234567890.01"}, numeral{"12345678901234567890.02"}, numeral{"12345678901234567890.1"})
 	}
+}
+
+func (f sorting) AmountsThatReadOnlySomeDecimals(*testing.T) {
+	requireRising(f.fixture, "numeric(10,2)", fee{10}, fee{950}, fee{1000})
+	if f.dialect != dbal.SQLite { // which would drop the zeros
+		requireRising(f.fixture, "numeric(10,2)", balance{"-1.00"}, balance{"9.50"}, balance{"10.00"})
+	}
+}
+
+func (f sorting) AReleaseNumberIsNoDecimal(t *testing.T) {
+	type release struct{ major, minor uint }
+	r := newRepo(f.fixture, repository.Mapping[sortable[release]]{Table: f.rootTable("{uuid}", "v {name}"), Types: []repository.Type{repository.Convert(
+		func(v release) string { return fmt.Sprintf("%d.%d", v.major, v.minor) },
+		func(text string) (v release, err error) {
+			_, err = fmt.Sscanf(text, "%d.%d", &v.major, &v.minor)
+			return v, err
+		})}}, repository.Config{})
+	require.NoError(t, r.Save(f.ctx, &sortable[release]{Root: domain.NewRoot(domain.NewID[sortable[release]]()), V: &release{1, 10}}))
+	require.ErrorIs(t, errorOf(r.FindOne(f.ctx, repository.Eq("v", release{1, 1}))), domain.ErrNotFound)
 }
 
 func (f sorting) Times(*testing.T) {

@@ -14,14 +14,27 @@ func (f *Field) HoldsDecimals() (yes bool) {
 		return false
 	}
 	defer func() { _ = recover() }() // a Scan method may not expect text
-	const sample = -12.5
-	value, err := f.Canonical(storage.Text(sample))
-	if _, isFloat := value.(float64); err != nil || isFloat {
+	if _, err := f.Canonical(`"word"`); err == nil {
 		return false
 	}
-	again, err := strconv.ParseFloat(storage.Text(value), 64)
-	_, refusesWords := f.Canonical(`"word"`)
-	return err == nil && again == sample && refusesWords != nil
+	// An amount of money may demand two decimals, or refuse a sign. Without one, only
+	// the zero that counts for nothing tells it from a release such as 12.50.
+	unsigned := f.respell("12.5")
+	return f.respell("-12.5") != "" || f.respell("-12.50") != "" || unsigned != "" && unsigned == f.respell("12.50")
+}
+
+// respell returns the text that the field stores for a number, or "" unless that is the same number.
+func (f *Field) respell(number string) string {
+	defer func() { _ = recover() }() // a Scan method may not expect it
+	value, err := f.Canonical(number)
+	if _, isFloat := value.(float64); err != nil || isFloat {
+		return ""
+	}
+	want, _ := strconv.ParseFloat(number, 64)
+	if got, err := strconv.ParseFloat(storage.Text(value), 64); err != nil || got != want {
+		return ""
+	}
+	return storage.Text(value)
 }
 
 // scale is storage.Column.Scale. A column of a fixed scale pads each number with zeros,

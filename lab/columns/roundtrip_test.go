@@ -74,23 +74,31 @@ func (r *roundTrip[V]) loadAsChildren(loaded []*item[V]) {
 	if r.hasOption {
 		return
 	}
-	parents, err := repository.New(r.store(r.t), repository.Mapping[parent[V]]{
+	parents, err := repository.New(r.store(r.t), repository.Mapping[family]{
 		Table: r.name, Key: repository.IntegerKey,
+		State: repository.Via(
+			func(f *family) parent[V] { return f.row.(parent[V]) },
+			func(p parent[V]) (*family, error) { return &family{row: p}, nil }),
 		Children: []repository.Child{{Field: "Children", Table: r.name, ParentColumn: "id", PositionColumn: "lock_version"}},
 	}, nil)
 	require.NoError(r.t, err)
 	found, err := parents.FindAll(r.t.Context())
 	require.NoError(r.t, err, "load with children")
 	require.Len(r.t, found, len(loaded))
-	for i, p := range found {
+	for i, f := range found {
+		p := f.row.(parent[V])
 		require.Equal(r.t, loaded[i].V, p.V, "a root with children")
 		require.Equal(r.t, []child[V]{{loaded[i].V}}, p.Children, "a child")
 	}
 }
 
 type (
+	// One type of aggregate serves every V, since each takes long to compile.
+	family struct {
+		domain.Root[family]
+		row any
+	}
 	parent[V any] struct {
-		domain.Root[parent[V]]
 		V        V `db:"v"`
 		Children []child[V]
 	}

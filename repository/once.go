@@ -91,8 +91,12 @@ func (r *WriteRepository[T]) asRepeat(ctx context.Context, command *receipt.Rece
 	switch _, repeated, err := command.Find(ctx, r.store, lock); {
 	case err != nil:
 		return nil, err
-	case repeated:
-		return r.find(ctx, row, lock)
+	case repeated: // the command itself may have soft-deleted it
+		stored, err := r.load(ctx, row, lock)
+		if err != nil {
+			return nil, err
+		}
+		return r.build(stored)
 	case receipt.IsTaken(failure):
 		return nil, fmt.Errorf("%w: the key's receipt was swept just now, or is newer than the transaction's snapshot", domain.ErrConflict)
 	}

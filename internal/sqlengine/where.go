@@ -148,7 +148,7 @@ func (s *selection) checkSortable(column int) {
 	case column < s.KeyLen:
 	case live.Type == "" && !c.IsDecimal: // SQLite then keeps each value as it is given
 	case (c.Kind == storage.IntKind || c.Kind == storage.FloatKind || c.IsDecimal) && !numberType.MatchString(live.Type):
-		s.refuse(column, "give it a numeric type")
+		s.refuse(column, "give it a numeric type, or keep whole numbers in it")
 	case c.Kind == storage.TimeKind && !s.ParsesTimes && !timeType.MatchString(live.Type):
 		s.refuse(column, "give it a type for times")
 	}

@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"testing"
 	"time"
@@ -184,4 +185,19 @@ func (f softDelete) ALiveKeyIsFreeAfterADeleteAndAnyOtherIsNot(t *testing.T) {
 		s.Email = "ann@example.org"
 		return nil
 	})))
+}
+
+func (f softDelete) ACommandThatDeletesCanBeRepeated(t *testing.T) {
+	f.useReceipts()
+	subscribers, key := f.subscribers(repository.Config{}), rand.Text()
+	require.NoError(t, subscribers.Save(f.ctx, newSubscriber("ann", "ann@example.com")))
+	for range 2 {
+		s, err := subscribers.UpdateOnce(f.ctx, key, "ann", func(s *subscriber) error {
+			s.DeletedAt = new(time.Now())
+			return nil
+		})
+		require.NoError(t, err)
+		require.NotNil(t, s.DeletedAt)
+		require.EqualValues(t, 2, s.Version())
+	}
 }

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/lockstep/lockstep v0.0.0-20270102145909-38449b72bc9a
+	github.com/lockstep/lockstep v0.0.0-20270104160501-2c0613928302
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0

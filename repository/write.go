@@ -45,7 +45,9 @@ func (r *WriteRepository[T]) write(ctx context.Context, call observe.Call, w wri
 		stale, err = r.apply(ctx, w, changes)
 	}
 	for _, c := range changes {
-		c.state.SetAborted(err != nil)
+		if err != nil || c.stored == nil { // the others are in the journal, which another goroutine may be undoing
+			c.state.SetAborted(err != nil)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -59,7 +59,11 @@ func TestSQLThatRaisesNoVersionIsAConflictOnEveryKindOfTable(t *testing.T) {
 	const typed = "UPDATE accounts SET savings = 500 WHERE id = 1"
 	for kind, convert := range tableKinds {
 		t.Run(kind, func(t *testing.T) {
-			onEach(t, eachStore, func(t *testing.T, s *site, cfg setup) {
+			pg := sharedServer(t)
+			if kind == "postgres_fdw" { // beside a foreign table, no test could learn that a commit failed
+				pg = ownServer(t, serverConfig)
+			}
+			onEachIn(t, pg, eachStore, func(t *testing.T, s *site, cfg setup) {
 				convert(s)
 				b := s.open(cfg)
 				t.Run("without it", func(t *testing.T) {

@@ -211,10 +211,14 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 // onEach runs a test with each setup, on a site of its own.
 func onEach(t *testing.T, setups []setup, test func(*testing.T, *site, setup)) {
+	onEachIn(t, sharedServer(t), setups, test)
+}
+
+func onEachIn(t *testing.T, pg *server.Postgres, setups []setup, test func(*testing.T, *site, setup)) {
 	for _, cfg := range setups {
 		t.Run(cfg.String(), func(t *testing.T) {
 			t.Parallel()
-			test(t, newSite(t, sharedServer(t)), cfg)
+			test(t, newSite(t, pg), cfg)
 		})
 	}
 }

@@ -95,8 +95,10 @@ func (s *step) outputs(first string) string {
 	outputs := []string{first}
 	for _, column := range s.returned {
 		output := "t." + s.table.Quoted[column]
-		// A prepared statement's result must keep its type when the column is given a new length.
-		if typ := typeOf(s.table, column); typ.modifier >= 0 && typ.nameable {
+		// A prepared statement's result must keep its type when the column is widened.
+		if typ := typeOf(s.table, column); typ.cast == "bigint" {
+			output += "::bigint"
+		} else if typ.modifier >= 0 && typ.nameable {
 			output += "::" + typ.name
 		}
 		outputs = append(outputs, output)

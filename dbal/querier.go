@@ -1,6 +1,7 @@
 package dbal
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -156,11 +157,25 @@ func (s *Store) connFor(ctx context.Context, args []any) (*sqlx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := conn.PingContext(ctx); err != nil {
+	if err := ping(ctx, conn); err != nil {
 		_ = conn.Close()
 		return nil, err
 	}
 	return conn, nil
+}
+
+// ping also works through a driver's wrapper that has no Ping, which database/sql would take for success.
+func ping(ctx context.Context, conn *sqlx.Conn) error {
+	var canPing bool
+	err := conn.Raw(func(driverConn any) error {
+		_, canPing = driverConn.(driver.Pinger)
+		return nil
+	})
+	if err != nil || canPing {
+		return cmp.Or(err, conn.PingContext(ctx))
+	}
+	_, err = conn.ExecContext(ctx, "SELECT 1")
+	return err
 }
 
 func (q querier) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {

@@ -260,9 +260,11 @@ func (f sorting) ADateIsComparedByTheDayThatATimeShows(t *testing.T) {
 		domain.Root[holiday]
 		Day time.Time `db:"day,date"`
 	}
-	r := newRepo(f.fixture, repository.Mapping[holiday]{Table: f.rootTable("{serial}", "day date NOT NULL"), Key: repository.SerialKey}, repository.Config{})
+	r := newRepo(f.fixture, repository.Mapping[holiday]{Table: f.rootTable("bigint", "day date NOT NULL"), Key: repository.IntegerKey}, repository.Config{})
 	late := time.Date(2026, 3, 1, 23, 0, 0, 0, time.FixedZone("", -5*3600))
-	require.NoError(t, r.BatchInsert(f.ctx, []*holiday{{Day: late.AddDate(0, 0, -1)}, {Day: late}, {Day: late}, {Day: late.AddDate(0, 0, 1)}}))
+	for i, days := range []int{-1, 0, 0, 1} {
+		require.NoError(t, r.Save(f.ctx, &holiday{Root: domain.NewRoot(domain.IDFromInt64[holiday](int64(i + 1))), Day: late.AddDate(0, 0, days)}))
+	}
 	q := sortedBy(repository.Desc("day"))
 	q.Where = []repository.Cond{repository.Ge("day", late)}
 	require.Equal(t, []int{4, 2, 3}, numbersOf(everyPage(f.ctx, f.fixture, r, q)))

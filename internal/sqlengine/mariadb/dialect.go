@@ -56,7 +56,7 @@ func (d *Dialect) Begin(ctx context.Context, opts sql.TxOptions) (sqlengine.TxSe
 	t := &tx{}
 	inner, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	unwatch := context.AfterFunc(ctx, func() {
-		t.restoreIdleLimit()
+		_ = t.restoreIdleLimit() // the commit hears of it
 		cancel()
 	})
 	t.release = func() {

@@ -24,6 +24,8 @@ type tx struct {
 	// goroutine, and must not give the connection back before the limit is as it was.
 	idle                sync.Mutex
 	idleLimited, ending bool
+	// liftFailed is the error of a statement that lifted the limit, which must stop the commit.
+	liftFailed error
 }
 
 var (
@@ -99,9 +101,9 @@ func (t *tx) LimitIdle(ctx context.Context, limit time.Duration) error {
 	t.idle.Lock()
 	defer t.idle.Unlock()
 	if limit == 0 {
-		t.liftIdleLimit()
+		return t.liftIdleLimit()
 	}
-	if limit == 0 || t.idleLimited || t.ending {
+	if t.idleLimited || t.ending {
 		return nil
 	}
 	err := sqlengine.Exec(ctx, t.TxConn, fmt.Sprint("SET @lockstep_idle = @@idle_transaction_timeout, SESSION idle_transaction_timeout = ", math.Ceil(limit.Seconds())))
@@ -110,19 +112,24 @@ func (t *tx) LimitIdle(ctx context.Context, limit time.Duration) error {
 }
 
 // restoreIdleLimit comes before the end of the transaction, and lets no limit be set again.
-func (t *tx) restoreIdleLimit() {
+func (t *tx) restoreIdleLimit() error {
 	t.idle.Lock()
 	defer t.idle.Unlock()
 	t.ending = true
-	t.liftIdleLimit()
+	return t.liftIdleLimit()
 }
 
-// liftIdleLimit fails only if the session is gone, and its settings with it.
-func (t *tx) liftIdleLimit() {
+// liftIdleLimit may be the one statement that hears that Galera has aborted the transaction.
+// A COMMIT would then succeed with nothing to commit, and the limit is still set.
+func (t *tx) liftIdleLimit() error {
+	const lift = "SET SESSION idle_transaction_timeout = @lockstep_idle"
 	if t.idleLimited {
 		t.idleLimited = false
-		_ = sqlengine.Exec(context.Background(), t.TxConn, "SET SESSION idle_transaction_timeout = @lockstep_idle")
+		if t.liftFailed = sqlengine.Exec(context.Background(), t.TxConn, lift); t.liftFailed != nil {
+			_ = sqlengine.Exec(context.Background(), t.TxConn, lift) // it fails only if the session is gone
+		}
 	}
+	return t.liftFailed
 }
 
 func (t *tx) Commit(ctx context.Context) error {
@@ -130,12 +137,14 @@ func (t *tx) Commit(ctx context.Context) error {
 		return err
 	}
 	defer t.release()
-	t.restoreIdleLimit()
+	if err := t.restoreIdleLimit(); err != nil {
+		return err
+	}
 	return t.PlainTx.Commit(ctx)
 }
 
 func (t *tx) Rollback() error {
 	defer t.release()
-	t.restoreIdleLimit()
+	_ = t.restoreIdleLimit()
 	return t.PlainTx.Rollback()
 }

@@ -229,9 +229,10 @@ func runClient(t *testing.T, task string) {
 	require.Positive(t, working)
 	require.Less(t, working, 50, "statements prepared on one connection")
 
-	// While it is open, the store holds its statements, and they their connections.
+	// While it is open, the store holds its statements, and they their connections,
+	// dead ones too until they are next used. Each of pgx's has a large cache of its own.
 	open := liveHeap() - heap
-	require.Less(t, open, 4<<20, "bytes that the heap has grown by")
+	require.Less(t, open, 16<<20, "bytes that the heap has grown by")
 	require.NoError(t, b.store.Close())
 	require.Empty(t, b.prepared(t), "statements prepared after Close")
 	b.db.SetMaxIdleConns(0) // an idle pgx connection may have a goroutine
